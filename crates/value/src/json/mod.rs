@@ -1,0 +1,7 @@
+//! JSON as the native spelling of values: decoding on demand, and printing.
+
+mod read;
+mod write;
+
+pub use read::{Invalid, open, parse, read_object, skip_value, unquote};
+pub use write::{base64, needs_escape, to_string, write, write_record, write_string};

@@ -1,0 +1,141 @@
+//! Checking and decoding JSON with the library parser, one level at a time.
+
+use std::fmt;
+
+use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
+
+use crate::{Arena, ArenaVec, Field, Fields, Key, MAX_DEPTH, Record, Value};
+
+/// Why text is not JSON.
+#[derive(Debug)]
+pub struct Invalid(JiterError);
+
+impl Invalid {
+    /// Whether more text could still make it valid.
+    pub fn is_incomplete(&self, text_length: usize) -> bool {
+        use JsonErrorType as E;
+        // Half of a surrogate pair is reported where it stands, a few bytes before the end.
+        self.0.index >= text_length
+            || matches!(
+                self.0.error_type,
+                JiterErrorType::JsonError(
+                    E::EofWhileParsingList | E::EofWhileParsingObject | E::EofWhileParsingString | E::EofWhileParsingValue
+                )
+            )
+    }
+
+    /// How many bytes into the text the fault is.
+    pub fn offset(&self) -> usize {
+        self.0.index
+    }
+}
+
+impl fmt::Display for Invalid {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        use JsonErrorType as E;
+        match &self.0.error_type {
+            JiterErrorType::JsonError(E::RecursionLimitExceeded) => {
+                write!(out, "the JSON is nested deeper than the limit of {MAX_DEPTH} levels")
+            }
+            JiterErrorType::JsonError(E::NumberOutOfRange) => {
+                out.write_str("a number is longer than the limit of 4300 digits")
+            }
+            _ if self.is_incomplete(usize::MAX) => out.write_str("invalid JSON: it is cut off"),
+            other => write!(out, "invalid JSON: {other} at byte {} of the record", self.0.index + 1),
+        }
+    }
+}
+
+impl From<JiterError> for Invalid {
+    fn from(error: JiterError) -> Self {
+        Self(error)
+    }
+}
+
+/// Checks the value at the start of `text` and returns its length.
+pub fn skip_value(text: &[u8]) -> Result<usize, Invalid> {
+    let mut parser = Jiter::new(text);
+    if parser.peek()? == Peek::Object {
+        // Member by member, as `read_object` goes, so that both have the same limit on nesting.
+        let mut more = parser.next_object_bytes()?.is_some();
+        while more {
+            parser.next_skip()?;
+            more = parser.next_key_bytes()?.is_some();
+        }
+    } else {
+        parser.next_skip()?;
+    }
+    Ok(parser.current_index())
+}
+
+/// Checks that `text` is exactly one value.
+pub fn parse(text: &str) -> Result<Value<'_>, Invalid> {
+    let mut parser = Jiter::new(text.as_bytes());
+    parser.next_skip()?;
+    parser.finish()?;
+    Ok(Value::Json(text.trim_ascii()))
+}
+
+/// Checks the whole object at the start of `text`. Returns its needed members, undecoded, and its length.
+pub fn read_object<'a>(text: &'a str, needed: &Fields, arena: &'a Arena) -> Result<(Record<'a>, usize), Invalid> {
+    let bytes = text.as_bytes();
+    let mut parser = Jiter::new(bytes);
+    let mut fields = ArenaVec::with_capacity_in(if matches!(needed, Fields::All) { 16 } else { 4 }, arena);
+    let mut before_key = 0;
+    let mut key_length = parser.next_object_bytes()?.map(<[u8]>::len);
+    while let Some(length) = key_length {
+        let quote = before_key + bytes[before_key..].iter().take_while(|&&byte| byte != b'"').count();
+        let quoted = &text[quote..quote + length + 2];
+        let peek = parser.peek()?;
+        let start = parser.current_index();
+        parser.known_skip(peek)?;
+        before_key = parser.current_index();
+        let name = unquote(quoted, arena);
+        if needed.wants(name) {
+            fields.push(Field { key: Key::spelled(name, quoted, arena), value: Value::Json(&text[start..before_key]) });
+        }
+        key_length = parser.next_key_bytes()?.map(<[u8]>::len);
+    }
+    Ok((Record::new(fields.into_bump_slice()), parser.current_index()))
+}
+
+fn read_array<'a>(text: &'a str, arena: &'a Arena) -> Result<&'a [Value<'a>], Invalid> {
+    let mut parser = Jiter::new(text.as_bytes());
+    let mut items = ArenaVec::new_in(arena);
+    let mut next = parser.next_array()?;
+    while let Some(peek) = next {
+        let start = parser.current_index();
+        parser.known_skip(peek)?;
+        items.push(Value::Json(&text[start..parser.current_index()]));
+        next = parser.array_step()?;
+    }
+    Ok(items.into_bump_slice())
+}
+
+/// The meaning of a valid JSON string.
+#[inline]
+pub fn unquote<'a>(quoted: &'a str, arena: &'a Arena) -> &'a str {
+    let inner = &quoted[1..quoted.len() - 1];
+    if super::needs_escape(inner.as_bytes()) { unescape(quoted, arena) } else { inner }
+}
+
+#[cold]
+fn unescape<'a>(quoted: &str, arena: &'a Arena) -> &'a str {
+    arena.alloc_str(Jiter::new(quoted.as_bytes()).next_str().expect(CHECKED))
+}
+
+const CHECKED: &str = "undecoded JSON was checked when it was read";
+
+/// Decodes the outer level of valid JSON.
+#[inline]
+pub fn open<'a>(text: &'a str, arena: &'a Arena) -> Value<'a> {
+    match text.as_bytes()[0] {
+        b'"' => Value::Text(unquote(text, arena)),
+        b'{' => Value::Record(read_object(text, &Fields::All, arena).expect(CHECKED).0),
+        b'[' => Value::List(read_array(text, arena).expect(CHECKED)),
+        b't' => Value::Bool(true),
+        b'f' => Value::Bool(false),
+        b'n' => Value::Null,
+        _ => Value::Number(text),
+    }
+}

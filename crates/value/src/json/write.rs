@@ -1,0 +1,154 @@
+//! Printing values as compact JSON.
+
+use std::io::Write;
+use std::net::IpAddr;
+
+use base64::Engine;
+
+use crate::{Record, Value, time};
+
+pub fn to_string(value: Value) -> String {
+    let mut out = Vec::new();
+    write(value, &mut out);
+    String::from_utf8(out).expect("JSON is UTF-8")
+}
+
+/// The text form of bytes.
+pub fn base64(bytes: &[u8]) -> String {
+    base64::engine::general_purpose::STANDARD.encode(bytes)
+}
+
+#[inline(always)]
+pub fn write(value: Value, out: &mut Vec<u8>) {
+    match value {
+        Value::Json(text) if !matches!(text.as_bytes()[0], b'{' | b'[') => out.extend_from_slice(text.as_bytes()),
+        Value::Number(text) => out.extend_from_slice(text.as_bytes()),
+        Value::Text(text) => write_string(text, out),
+        _ => write_other(value, out),
+    }
+}
+
+fn write_other(value: Value, out: &mut Vec<u8>) {
+    let mut displayed = |value: &dyn std::fmt::Display| write!(out, "\"{value}\"").expect("writing to memory");
+    match value {
+        Value::Null => out.extend_from_slice(b"null"),
+        Value::Bool(value) => out.extend_from_slice(if value { b"true" } else { b"false" }),
+        Value::Int(value) => out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
+        Value::Float(value) => out.extend_from_slice(zmij::Buffer::new().format_finite(value).as_bytes()),
+        Value::Bytes(bytes) => displayed(&base64(bytes)),
+        Value::Time(time) => displayed(&time),
+        Value::Duration(duration) => displayed(&time::Spelled(duration)),
+        Value::Ip(IpAddr::V4(address)) => {
+            for (before, octet) in b"\"...".iter().zip(address.octets()) {
+                out.push(*before);
+                out.extend_from_slice(itoa::Buffer::new().format(octet).as_bytes());
+            }
+            out.push(b'"');
+        }
+        Value::Ip(address) => displayed(&address),
+        Value::Subnet(subnet) => displayed(&subnet),
+        Value::List(items) => {
+            out.push(b'[');
+            for item in items {
+                write(*item, out);
+                out.push(b',');
+            }
+            close(b']', !items.is_empty(), out);
+        }
+        Value::Record(record) => write_record(record, out),
+        Value::Json(text) => write_without_spaces(text.as_bytes(), out),
+        Value::Number(_) | Value::Text(_) => write(value, out),
+    }
+}
+
+pub fn write_record(record: Record, out: &mut Vec<u8>) {
+    if let Some(text) = record.compact_json() {
+        return out.extend_from_slice(text.as_bytes());
+    }
+    out.push(b'{');
+    for field in record.fields() {
+        out.extend_from_slice(field.key.quoted().as_bytes());
+        out.push(b':');
+        write(field.value, out);
+        out.push(b',');
+    }
+    close(b'}', !record.is_empty(), out);
+}
+
+#[inline]
+fn close(bracket: u8, after_comma: bool, out: &mut Vec<u8>) {
+    out.truncate(out.len() - usize::from(after_comma));
+    out.push(bracket);
+}
+
+/// Copies valid JSON, leaving out the white space between its tokens.
+fn write_without_spaces(json: &[u8], out: &mut Vec<u8>) {
+    if json.iter().fold(u8::MAX, |least, &byte| least.min(byte)) > b' ' {
+        return out.extend_from_slice(json);
+    }
+    let (mut start, mut index) = (0, 0);
+    while let Some(&byte) = json.get(index) {
+        index += 1;
+        if byte == b'"' {
+            while json[index] != b'"' {
+                index += if json[index] == b'\\' { 2 } else { 1 };
+            }
+            index += 1;
+        } else if byte <= b' ' {
+            if start + 1 < index {
+                out.extend_from_slice(&json[start..index - 1]);
+            }
+            start = index;
+        }
+    }
+    out.extend_from_slice(&json[start..]);
+}
+
+/// Whether the bytes hold a quote, a backslash or a control character. Tests eight at a time.
+#[inline]
+pub fn needs_escape(bytes: &[u8]) -> bool {
+    const ONES: u64 = u64::MAX / 0xff;
+    let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word;
+    let special = |word: u64| {
+        (below(word, 0x20) | below(word ^ (ONES * 0x22), 1) | below(word ^ (ONES * 0x5c), 1)) & (ONES << 7) != 0
+    };
+    if let Some(last) = bytes.last_chunk() {
+        let (words, _) = bytes.as_chunks();
+        words.iter().fold(special(u64::from_ne_bytes(*last)), |found, word| found | special(u64::from_ne_bytes(*word)))
+    } else if let Some((first, last)) = bytes.first_chunk().zip(bytes.last_chunk()) {
+        special(u64::from(u32::from_ne_bytes(*first)) << 32 | u64::from(u32::from_ne_bytes(*last)))
+    } else {
+        bytes.iter().any(|&byte| is_special(byte))
+    }
+}
+
+#[inline]
+fn is_special(byte: u8) -> bool {
+    byte < 0x20 || byte == b'"' || byte == b'\\'
+}
+
+#[inline]
+pub fn write_string(text: &str, out: &mut Vec<u8>) {
+    out.push(b'"');
+    if needs_escape(text.as_bytes()) {
+        write_escaped(text.as_bytes(), out);
+    } else {
+        out.extend_from_slice(text.as_bytes());
+    }
+    out.push(b'"');
+}
+
+fn write_escaped(mut rest: &[u8], out: &mut Vec<u8>) {
+    while let Some(index) = rest.iter().position(|&byte| is_special(byte)) {
+        out.extend_from_slice(&rest[..index]);
+        match rest[index] {
+            b'\n' => out.extend_from_slice(b"\\n"),
+            b'\r' => out.extend_from_slice(b"\\r"),
+            b'\t' => out.extend_from_slice(b"\\t"),
+            byte @ (b'"' | b'\\') => out.extend_from_slice(&[b'\\', byte]),
+            byte => write!(out, "\\u{byte:04x}").expect("writing to memory"),
+        }
+        rest = &rest[index + 1..];
+    }
+    out.extend_from_slice(rest);
+}

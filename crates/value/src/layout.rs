@@ -1,0 +1,97 @@
+//! Shapes shared by many records.
+//!
+//! A reader that knows a record's shape notes only where each value ends: a [`Row`] of marks. The
+//! [`Layout`] holds the keys, and says for each how to get from the marks to its value.
+
+use crate::{Field, Key, Record, Value};
+
+/// The text of a batch and the offsets that a reader noted for one record in it.
+pub struct Row<'a> {
+    pub text: &'a str,
+    pub marks: &'a [u32],
+    /// Whether the record is JSON with no white space between its tokens.
+    pub compact: bool,
+}
+
+/// A place in a row: some bytes after one of its marks.
+#[derive(Clone, Copy, Debug)]
+pub struct Mark {
+    pub index: u32,
+    pub plus: u32,
+}
+
+impl Mark {
+    #[inline(always)]
+    fn offset(self, row: &Row) -> usize {
+        (row.marks[self.index as usize] + self.plus) as usize
+    }
+}
+
+/// Gives a cell's text its type.
+pub type CellReader = for<'a> fn(&'a str) -> Value<'a>;
+
+/// How to find one field's value.
+pub enum Slot {
+    Json(Mark, Mark),
+    Cell(Mark, Mark, CellReader),
+    Nested(Box<Layout>),
+}
+
+const BUCKETS: usize = 128;
+const VACANT: u8 = u8::MAX;
+const CROWDED: u8 = u8::MAX - 1;
+
+pub struct Layout {
+    fields: Box<[(Key<'static>, Slot)]>,
+    /// For each bucket of tags: the index of its only field, `VACANT` or `CROWDED`.
+    buckets: [u8; BUCKETS],
+    /// Where the record's JSON text starts and ends.
+    extent: Option<(Mark, Mark)>,
+}
+
+#[inline(always)]
+fn bucket(key: &Key) -> usize {
+    (key.tag.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - BUCKETS.ilog2())) as usize
+}
+
+impl Layout {
+    pub fn new(fields: Vec<(Key<'static>, Slot)>, extent: Option<(Mark, Mark)>) -> Self {
+        let mut buckets = [VACANT; BUCKETS];
+        for (index, (key, _)) in fields.iter().enumerate() {
+            let entry = &mut buckets[bucket(key)];
+            *entry = if *entry == VACANT { index.min(CROWDED.into()) as u8 } else { CROWDED };
+        }
+        Self { fields: fields.into(), buckets, extent }
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.fields.len()
+    }
+
+    #[inline]
+    pub(crate) fn position(&self, key: &Key) -> Option<usize> {
+        match self.buckets[bucket(key)] {
+            VACANT => None,
+            CROWDED => self.fields.iter().rposition(|(known, _)| known == key),
+            index => (self.fields[usize::from(index)].0 == *key).then_some(index.into()),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn field<'a>(&'a self, index: usize, row: &'a Row<'a>) -> Field<'a> {
+        let (key, slot) = &self.fields[index];
+        let value = match slot {
+            Slot::Json(start, end) => Value::Json(&row.text[start.offset(row)..end.offset(row)]),
+            Slot::Cell(start, end, read) => read(&row.text[start.offset(row)..end.offset(row)]),
+            Slot::Nested(layout) => Value::Record(Record::from_row(layout, row)),
+        };
+        Field { key, value }
+    }
+
+    #[inline]
+    pub(crate) fn compact_json<'a>(&self, row: &Row<'a>) -> Option<&'a str> {
+        let (start, end) = self.extent.filter(|_| row.compact)?;
+        Some(&row.text[start.offset(row)..end.offset(row)])
+    }
+}

@@ -1,0 +1,206 @@
+//! Records: ordered fields that are either listed in memory or still spans of the input.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use crate::{Arena, ArenaVec, Layout, Row, Value, json};
+
+/// A field name, prepared for lookups and for the JSON writer.
+#[derive(Clone, Debug)]
+pub struct Key<'a> {
+    name: Cow<'a, str>,
+    quoted: Cow<'a, str>,
+    pub(crate) tag: u64,
+}
+
+impl Key<'static> {
+    /// A key for a plan or a layout to keep.
+    pub fn new(name: &str) -> Self {
+        Self { name: name.to_owned().into(), quoted: json::to_string(Value::Text(name)).into(), tag: tag(name) }
+    }
+}
+
+impl<'a> Key<'a> {
+    /// A key that lasts for one batch.
+    pub fn in_arena(name: &'a str, arena: &'a Arena) -> &'a Self {
+        if json::needs_escape(name.as_bytes()) {
+            return Self::spelled(name, arena.alloc_str(&json::to_string(Value::Text(name))), arena);
+        }
+        let mut quoted = crate::ArenaString::with_capacity_in(name.len() + 2, arena);
+        quoted.push('"');
+        quoted.push_str(name);
+        quoted.push('"');
+        Self::spelled(name, quoted.into_bump_str(), arena)
+    }
+
+    /// A key that is written back as `quoted`, a JSON string that means `name`.
+    #[inline]
+    pub fn spelled(name: &'a str, quoted: &'a str, arena: &'a Arena) -> &'a Self {
+        arena.alloc(Self { name: name.into(), quoted: quoted.into(), tag: tag(name) })
+    }
+
+    pub fn to_static(&self) -> Key<'static> {
+        Key { name: self.name().to_owned().into(), quoted: self.quoted().to_owned().into(), tag: self.tag }
+    }
+
+    #[inline]
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The name as a JSON string.
+    #[inline]
+    pub fn quoted(&self) -> &str {
+        &self.quoted
+    }
+}
+
+/// A name shorter than eight bytes is its own tag; a longer one gets a hash with the top bit set.
+#[inline]
+fn tag(name: &str) -> u64 {
+    let bytes = name.as_bytes();
+    match bytes.first_chunk().zip(bytes.last_chunk()) {
+        Some((first, last)) => {
+            let mixed = u64::from_le_bytes(*first).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
+            (mixed ^ u64::from_le_bytes(*last)).wrapping_add(bytes.len() as u64) | 1 << 63
+        }
+        None => bytes.iter().fold(1, |packed, &byte| packed << 8 | u64::from(byte)),
+    }
+}
+
+impl PartialEq<Key<'_>> for Key<'_> {
+    #[inline]
+    fn eq(&self, other: &Key<'_>) -> bool {
+        self.tag == other.tag && (self.tag >> 63 == 0 || self.name() == other.name())
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Field<'a> {
+    pub key: &'a Key<'a>,
+    pub value: Value<'a>,
+}
+
+impl<'a> Field<'a> {
+    pub fn named(name: &'a str, value: Value<'a>, arena: &'a Arena) -> Self {
+        Self { key: Key::in_arena(name, arena), value }
+    }
+}
+
+/// Fields in order. A key may repeat, as JSON allows; the last one is the one that is read.
+#[derive(Clone, Copy)]
+pub struct Record<'a>(Form<'a>);
+
+#[derive(Clone, Copy)]
+#[repr(u8)]
+enum Form<'a> {
+    Listed(&'a [Field<'a>]),
+    Spans(&'a Layout, &'a Row<'a>),
+}
+
+impl<'a> Record<'a> {
+    pub const EMPTY: Self = Self(Form::Listed(&[]));
+
+    #[inline]
+    pub fn new(fields: &'a [Field<'a>]) -> Self {
+        Self(Form::Listed(fields))
+    }
+
+    /// A record whose values are found in `row` only when they are asked for.
+    #[inline]
+    pub fn from_row(layout: &'a Layout, row: &'a Row<'a>) -> Self {
+        Self(Form::Spans(layout, row))
+    }
+
+    pub fn from_pairs(pairs: impl IntoIterator<Item = (&'a str, Value<'a>)>, arena: &'a Arena) -> Self {
+        Self::collect(pairs.into_iter().map(|(name, value)| Field::named(name, value, arena)), arena)
+    }
+
+    pub fn collect(fields: impl IntoIterator<Item = Field<'a>>, arena: &'a Arena) -> Self {
+        Self::new(ArenaVec::from_iter_in(fields, arena).into_bump_slice())
+    }
+
+    #[inline]
+    pub fn len(self) -> usize {
+        match self.0 {
+            Form::Listed(fields) => fields.len(),
+            Form::Spans(layout, _) => layout.len(),
+        }
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
+    pub fn position(self, key: &Key) -> Option<usize> {
+        match self.0 {
+            Form::Listed(fields) => fields.iter().rposition(|field| field.key == key),
+            Form::Spans(layout, _) => layout.position(key),
+        }
+    }
+
+    #[inline(always)]
+    pub fn field(self, index: usize) -> Field<'a> {
+        match self.0 {
+            Form::Listed(fields) => fields[index],
+            Form::Spans(layout, row) => layout.field(index, row),
+        }
+    }
+
+    #[inline]
+    pub fn get(self, key: &Key) -> Option<Value<'a>> {
+        self.position(key).map(|index| self.field(index).value)
+    }
+
+    /// Looks up a name that is known only at run time.
+    pub fn get_named(self, name: &str) -> Option<Value<'a>> {
+        self.get(&Key { name: name.into(), quoted: "".into(), tag: tag(name) })
+    }
+
+    #[inline]
+    pub fn fields(self) -> impl ExactSizeIterator<Item = Field<'a>> + DoubleEndedIterator + Clone {
+        (0..self.len()).map(move |index| self.field(index))
+    }
+
+    /// A copy of the fields to edit, with room for `spare` more.
+    #[inline]
+    pub fn to_vec(self, spare: usize, arena: &'a Arena) -> ArenaVec<'a, Field<'a>> {
+        let mut copy = ArenaVec::with_capacity_in(self.len() + spare, arena);
+        match self.0 {
+            Form::Listed(fields) => copy.extend_from_slice_copy(fields),
+            Form::Spans(..) => copy.extend(self.fields()),
+        }
+        copy
+    }
+
+    /// The record with each key once, in the place where it first stood and with its last value.
+    pub fn without_repeats(self, arena: &'a Arena) -> Self {
+        let mut fields = self.to_vec(0, arena);
+        let mut order = ArenaVec::from_iter_in(0..fields.len(), arena);
+        order.sort_unstable_by_key(|&index| (fields[index].key.tag, fields[index].key.name(), index));
+        let repeated = arena.alloc_slice_fill_copy(fields.len(), false);
+        for run in order.chunk_by(|&left, &right| self.field(left).key == self.field(right).key) {
+            fields[run[0]].value = fields[run[run.len() - 1]].value;
+            run[1..].iter().for_each(|&index| repeated[index] = true);
+        }
+        let mut repeated = repeated.iter();
+        fields.retain(|_| repeated.next() == Some(&false));
+        Self::new(fields.into_bump_slice())
+    }
+
+    /// The record's own text, if it was read from JSON with no white space between tokens.
+    #[inline]
+    pub fn compact_json(self) -> Option<&'a str> {
+        match self.0 {
+            Form::Listed(_) => None,
+            Form::Spans(layout, row) => layout.compact_json(row),
+        }
+    }
+}
+
+impl fmt::Debug for Record<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&json::to_string(Value::Record(*self)))
+    }
+}

@@ -1,0 +1,141 @@
+//! Reading and spelling times and durations.
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use jiff::fmt::temporal::Pieces;
+use jiff::fmt::{rfc2822, strtime};
+pub use jiff::tz::TimeZone;
+
+use crate::{Duration, Time};
+
+const SECOND: i128 = 1_000_000_000;
+
+/// Each unit's length in nanoseconds and its spellings; the first is the one that is printed.
+const UNITS: [(i128, &[&str]); 8] = [
+    (604_800 * SECOND, &["w", "week", "weeks"]),
+    (86_400 * SECOND, &["d", "day", "days"]),
+    (3_600 * SECOND, &["h", "hr", "hour", "hours"]),
+    (60 * SECOND, &["min", "m", "mins", "minute", "minutes"]),
+    (SECOND, &["s", "sec", "secs", "second", "seconds"]),
+    (1_000_000, &["ms"]),
+    (1_000, &["us", "µs"]),
+    (1, &["ns"]),
+];
+
+static DEFAULT_ZONE: OnceLock<TimeZone> = OnceLock::new();
+
+/// The zone of times that name none: the machine's, unless [`set_default_zone`] came first.
+pub fn default_zone() -> &'static TimeZone {
+    DEFAULT_ZONE.get_or_init(TimeZone::system)
+}
+
+pub fn set_default_zone(zone: TimeZone) {
+    DEFAULT_ZONE.get_or_init(|| zone);
+}
+
+/// Reads an IANA name such as `Europe/Oslo`, or an offset such as `+02:00`.
+pub fn parse_zone(name: &str) -> Option<TimeZone> {
+    jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name).ok()
+}
+
+/// Reads a time that starts with its year: ISO 8601, also with slashes or a space before the zone.
+pub fn parse_iso(text: &str, zone: &TimeZone) -> Option<Time> {
+    let [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'-' | b'/', _, _, _, _, _, ..] = text.as_bytes()
+    else {
+        return None;
+    };
+    let resolve = |text: &str| {
+        let pieces = Pieces::parse(text).ok()?;
+        let civil = pieces.date().to_datetime(pieces.time().unwrap_or_default());
+        match (pieces.to_numeric_offset(), pieces.to_time_zone().ok()?) {
+            (Some(offset), _) => offset.to_timestamp(civil).ok(),
+            (None, named) => named.as_ref().unwrap_or(zone).to_timestamp(civil).ok(),
+        }
+    };
+    resolve(text).or_else(|| {
+        let tidy = text.replacen('/', "-", 2).replace(" UTC", "Z").replace(" GMT", "Z");
+        resolve(&tidy.replace(" +", "+").replace(" -", "-"))
+    })
+}
+
+/// Reads the spellings of a time that have only one meaning. `01/02/2026` is not among them.
+pub fn parse(text: &str, zone: &TimeZone) -> Option<Time> {
+    const DATES: [&str; 7] =
+        ["%d/%b/%Y", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y"];
+    const CLOCKS: [&str; 6] = ["", ":%T %z", " %T%.f", " %T%.f %z", " %R", " %I:%M:%S %p"];
+    let text = text.trim_ascii();
+    parse_iso(text, zone).or_else(|| {
+        let has_month = text.len() < 48 && text.contains(|letter: char| letter.is_ascii_alphabetic());
+        if !has_month || text.bytes().filter(u8::is_ascii_digit).count() < 5 {
+            return None;
+        }
+        let spelled = DATES.iter().find_map(|date| {
+            let (_, length) = strtime::BrokenDownTime::parse_prefix(date, text).ok()?;
+            let clocks = if length == text.len() { &CLOCKS[..1] } else { &CLOCKS[1..] };
+            clocks.iter().find_map(|clock| parse_with(text, &[date, *clock].concat(), zone))
+        });
+        spelled.or_else(|| rfc2822::DateTimeParser::new().parse_timestamp(text).ok())
+    })
+}
+
+/// Reads a time by a `strftime` pattern. One with no year gets the year that brings it nearest to now.
+pub fn parse_with(text: &str, pattern: &str, zone: &TimeZone) -> Option<Time> {
+    let mut parts = strtime::parse(pattern, text).ok()?;
+    let resolve = |parts: &strtime::BrokenDownTime| {
+        if parts.offset().is_some() || parts.timestamp().is_some() {
+            return parts.to_timestamp().ok();
+        }
+        let named = parts.iana_time_zone().map(parse_zone);
+        named.as_ref().map_or(Some(zone), Option::as_ref)?.to_timestamp(parts.to_datetime().ok()?).ok()
+    };
+    if parts.year().is_some() || parts.timestamp().is_some() {
+        return resolve(&parts);
+    }
+    let now = Time::now();
+    let year = zone.to_datetime(now).year();
+    let candidates = (year - 1..=year + 1).filter_map(|year| {
+        parts.set_year(Some(year)).ok()?;
+        resolve(&parts)
+    });
+    candidates.min_by_key(|time| time.duration_since(now).abs())
+}
+
+/// Reads `90s`, `1.5h`, `1h30min` or `2 hours`.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    let text = text.trim_ascii();
+    let (sign, mut rest) = text.strip_prefix('-').map_or((1, text), |rest| (-1, rest));
+    let mut nanos: i128 = 0;
+    loop {
+        let (amount, after) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != '.')?);
+        let after = after.trim_ascii_start();
+        let (unit, after) = after.split_at(after.find(|c: char| !c.is_alphabetic()).unwrap_or(after.len()));
+        let (length, _) = UNITS.iter().find(|(_, names)| names.contains(&unit))?;
+        nanos = nanos.checked_add(crate::number::scale(amount, *length)?)?;
+        rest = after.trim_ascii_start();
+        if rest.is_empty() {
+            return from_nanos(sign * nanos);
+        }
+    }
+}
+
+pub fn from_nanos(nanos: i128) -> Option<Duration> {
+    Some(Duration::new(i64::try_from(nanos / SECOND).ok()?, (nanos % SECOND) as i32))
+}
+
+/// Displays a duration exactly, in one unit: `2h`, `90s`, `1.5ms`.
+pub struct Spelled(pub Duration);
+
+impl fmt::Display for Spelled {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let nanos = self.0.as_nanos().abs();
+        let fits = |length: i128| nanos >= length && (length <= SECOND || nanos % length == 0);
+        let (length, names) = UNITS[1..].iter().find(|(length, _)| fits(*length)).unwrap_or(&UNITS[4]);
+        write!(out, "{}{}", if self.0.is_negative() { "-" } else { "" }, nanos / length)?;
+        if nanos % length != 0 {
+            let fraction = format!("{:01$}", nanos % length, length.ilog10() as usize);
+            write!(out, ".{}", fraction.trim_end_matches('0'))?;
+        }
+        out.write_str(names[0])
+    }
+}
