@@ -1,0 +1,1 @@
+"""Measures weir beside Tenzir, DuckDB and ClickHouse. Start at `cli`."""
