@@ -22,7 +22,7 @@ memory and start-up time. Progress, with each winning command, goes to standard 
 
 Each peer tries several ways to do a job and is credited with its fastest. The SQL
 engines are told the schema and are timed in-process. weir and Tenzir are timed as
-whole processes. Only weir syncs its output, which costs it time on a real disk.
+whole processes. weir's time includes syncing its output, which counts on a real disk.
 
 The peers and the seeded inputs are kept in ${XDG_CACHE_HOME:-~/.cache}/weir.
 Exit status: 1 if a run failed or outputs disagreed. A missed target is no failure.

@@ -46,8 +46,8 @@ def run_race(job: Job, contestants: list[Contestant], settings: Settings) -> Rac
                 progress(f"{job.name}: {contestant.name} failed")
             else:
                 race.results[contestant.name] = result
-                speed = race.speed(contestant.name)
-                progress(f"{job.name}: {contestant.name} {speed:,.0f} MB/s by {result.way}")
+                seconds = result.timing.seconds
+                progress(f"{job.name}: {contestant.name} took {seconds:.3f} s with {result.way}")
         _check(race, [each for each in contestants if each.name in race.results])
     return race
 
