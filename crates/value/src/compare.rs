@@ -47,7 +47,10 @@ fn equal_members<'a>(left: Value<'a>, right: Value<'a>, arena: &'a Arena) -> boo
         (Value::Record(left), Value::Record(right)) => {
             let (left, right) = (crate::keys::by_name(left, arena), crate::keys::by_name(right, arena));
             left.len() == right.len()
-                && left.iter().zip(right).all(|(left, right)| left.key == right.key && same(left.value, right.value))
+                && left
+                    .iter()
+                    .zip(right)
+                    .all(|(left, right)| left.key == right.key && same(left.value, right.value))
         }
         _ => false,
     }

@@ -43,7 +43,9 @@ impl Fields {
     pub fn keep<'a>(&self, record: Record<'a>, arena: &'a Arena) -> Record<'a> {
         match self {
             Self::All => record,
-            Self::Only(_) => Record::collect(record.fields().filter(|field| self.wants(field.key.name())), arena),
+            Self::Only(_) => {
+                Record::collect(record.fields().filter(|field| self.wants(field.key.name())), arena)
+            }
         }
     }
 }
@@ -53,7 +55,9 @@ impl fmt::Display for Fields {
         match self {
             Self::All => out.write_str("all fields"),
             Self::Only(paths) if paths.is_empty() => out.write_str("no fields"),
-            Self::Only(paths) => out.write_str(&paths.iter().map(Path::to_string).collect::<Vec<_>>().join(", ")),
+            Self::Only(paths) => {
+                out.write_str(&paths.iter().map(Path::to_string).collect::<Vec<_>>().join(", "))
+            }
         }
     }
 }

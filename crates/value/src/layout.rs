@@ -13,17 +13,17 @@ pub struct Row<'a> {
     pub compact: bool,
 }
 
-/// A place in a row: some bytes after one of its marks.
+/// A place in a row: some bytes before or after one of its marks.
 #[derive(Clone, Copy, Debug)]
 pub struct Mark {
     pub index: u32,
-    pub plus: u32,
+    pub plus: i32,
 }
 
 impl Mark {
     #[inline(always)]
     fn offset(self, row: &Row) -> usize {
-        (row.marks[self.index as usize] + self.plus) as usize
+        row.marks[self.index as usize].wrapping_add_signed(self.plus) as usize
     }
 }
 

@@ -17,9 +17,9 @@ impl<'a> Number<'a> {
     #[inline]
     pub fn parse(text: &'a str) -> Option<Self> {
         if (1..=18).contains(&text.len()) {
-            let digits = text.bytes().try_fold(0, |sum, byte| {
-                byte.is_ascii_digit().then(|| sum * 10 + i64::from(byte - b'0'))
-            });
+            let digits = text
+                .bytes()
+                .try_fold(0, |sum, byte| byte.is_ascii_digit().then(|| sum * 10 + i64::from(byte - b'0')));
             if let Some(value) = digits {
                 return Some(Self::Int(value.into()));
             }
@@ -56,7 +56,9 @@ impl<'a> Number<'a> {
     pub fn to_int(self) -> Option<i128> {
         match self {
             Self::Int(value) => Some(value),
-            Self::Float(value) if value.fract() == 0.0 && value.abs() < i128::MAX as f64 => Some(value as i128),
+            Self::Float(value) if value.fract() == 0.0 && value.abs() < i128::MAX as f64 => {
+                Some(value as i128)
+            }
             _ => None,
         }
     }
@@ -129,7 +131,8 @@ pub fn parse_quantity(text: &str) -> Option<i128> {
     let factor = match unit.strip_suffix('B').unwrap_or(unit).as_bytes() {
         [] => return digits.parse().ok(),
         [prefix, binary @ ..] if matches!(binary, [] | [b'i']) => {
-            let power = b"KMGTP".iter().position(|known| known == prefix || (*known, *prefix) == (b'K', b'k'))?;
+            let power =
+                b"KMGTP".iter().position(|known| known == prefix || (*known, *prefix) == (b'K', b'k'))?;
             if binary.is_empty() { 1000_i128 } else { 1024 }.pow(power as u32 + 1)
         }
         _ => return None,

@@ -77,11 +77,22 @@ impl Path {
     }
 
     /// Gives the field the name `new` without moving it, if both paths lead into the same record.
-    pub fn rename_in_place<'a>(&'a self, record: Record<'a>, new: &'a Self, arena: &'a Arena) -> Option<Record<'a>> {
+    pub fn rename_in_place<'a>(
+        &'a self,
+        record: Record<'a>,
+        new: &'a Self,
+        arena: &'a Arena,
+    ) -> Option<Record<'a>> {
         self.edit(0, record, Edit::Rename(new), arena)
     }
 
-    fn edit<'a>(&'a self, depth: usize, record: Record<'a>, edit: Edit<'a>, arena: &'a Arena) -> Option<Record<'a>> {
+    fn edit<'a>(
+        &'a self,
+        depth: usize,
+        record: Record<'a>,
+        edit: Edit<'a>,
+        arena: &'a Arena,
+    ) -> Option<Record<'a>> {
         let (whole, prefixes) = self.spellings[depth].split_last()?;
         for (skipped, key) in prefixes.iter().enumerate() {
             if let Some(Value::Record(inner)) = record.get(key).map(|value| value.open(arena))

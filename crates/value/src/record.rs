@@ -16,7 +16,11 @@ pub struct Key<'a> {
 impl Key<'static> {
     /// A key for a plan or a layout to keep.
     pub fn new(name: &str) -> Self {
-        Self { name: name.to_owned().into(), quoted: json::to_string(Value::Text(name)).into(), tag: tag(name) }
+        Self {
+            name: name.to_owned().into(),
+            quoted: json::to_string(Value::Text(name)).into(),
+            tag: tag(name),
+        }
     }
 }
 

@@ -41,7 +41,8 @@ pub fn parse_zone(name: &str) -> Option<TimeZone> {
 
 /// Reads a time that starts with its year: ISO 8601, also with slashes or a space before the zone.
 pub fn parse_iso(text: &str, zone: &TimeZone) -> Option<Time> {
-    let [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'-' | b'/', _, _, _, _, _, ..] = text.as_bytes()
+    let [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'-' | b'/', _, _, _, _, _, ..] =
+        text.as_bytes()
     else {
         return None;
     };

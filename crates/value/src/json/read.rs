@@ -19,7 +19,10 @@ impl Invalid {
             || matches!(
                 self.0.error_type,
                 JiterErrorType::JsonError(
-                    E::EofWhileParsingList | E::EofWhileParsingObject | E::EofWhileParsingString | E::EofWhileParsingValue
+                    E::EofWhileParsingList
+                        | E::EofWhileParsingObject
+                        | E::EofWhileParsingString
+                        | E::EofWhileParsingValue
                 )
             )
     }
@@ -77,7 +80,11 @@ pub fn parse(text: &str) -> Result<Value<'_>, Invalid> {
 }
 
 /// Checks the whole object at the start of `text`. Returns its needed members, undecoded, and its length.
-pub fn read_object<'a>(text: &'a str, needed: &Fields, arena: &'a Arena) -> Result<(Record<'a>, usize), Invalid> {
+pub fn read_object<'a>(
+    text: &'a str,
+    needed: &Fields,
+    arena: &'a Arena,
+) -> Result<(Record<'a>, usize), Invalid> {
     let bytes = text.as_bytes();
     let mut parser = Jiter::new(bytes);
     let mut fields = ArenaVec::with_capacity_in(if matches!(needed, Fields::All) { 16 } else { 4 }, arena);
@@ -92,7 +99,10 @@ pub fn read_object<'a>(text: &'a str, needed: &Fields, arena: &'a Arena) -> Resu
         before_key = parser.current_index();
         let name = unquote(quoted, arena);
         if needed.wants(name) {
-            fields.push(Field { key: Key::spelled(name, quoted, arena), value: Value::Json(&text[start..before_key]) });
+            fields.push(Field {
+                key: Key::spelled(name, quoted, arena),
+                value: Value::Json(&text[start..before_key]),
+            });
         }
         key_length = parser.next_key_bytes()?.map(<[u8]>::len);
     }

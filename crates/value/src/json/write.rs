@@ -21,7 +21,9 @@ pub fn base64(bytes: &[u8]) -> String {
 #[inline(always)]
 pub fn write(value: Value, out: &mut Vec<u8>) {
     match value {
-        Value::Json(text) if !matches!(text.as_bytes()[0], b'{' | b'[') => out.extend_from_slice(text.as_bytes()),
+        Value::Json(text) if !matches!(text.as_bytes()[0], b'{' | b'[') => {
+            out.extend_from_slice(text.as_bytes())
+        }
         Value::Number(text) => out.extend_from_slice(text.as_bytes()),
         Value::Text(text) => write_string(text, out),
         _ => write_other(value, out),
@@ -29,7 +31,8 @@ pub fn write(value: Value, out: &mut Vec<u8>) {
 }
 
 fn write_other(value: Value, out: &mut Vec<u8>) {
-    let mut displayed = |value: &dyn std::fmt::Display| write!(out, "\"{value}\"").expect("writing to memory");
+    let mut displayed =
+        |value: &dyn std::fmt::Display| write!(out, "\"{value}\"").expect("writing to memory");
     match value {
         Value::Null => out.extend_from_slice(b"null"),
         Value::Bool(value) => out.extend_from_slice(if value { b"true" } else { b"false" }),
@@ -110,11 +113,14 @@ pub fn needs_escape(bytes: &[u8]) -> bool {
     const ONES: u64 = u64::MAX / 0xff;
     let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word;
     let special = |word: u64| {
-        (below(word, 0x20) | below(word ^ (ONES * 0x22), 1) | below(word ^ (ONES * 0x5c), 1)) & (ONES << 7) != 0
+        (below(word, 0x20) | below(word ^ (ONES * 0x22), 1) | below(word ^ (ONES * 0x5c), 1)) & (ONES << 7)
+            != 0
     };
     if let Some(last) = bytes.last_chunk() {
         let (words, _) = bytes.as_chunks();
-        words.iter().fold(special(u64::from_ne_bytes(*last)), |found, word| found | special(u64::from_ne_bytes(*word)))
+        words.iter().fold(special(u64::from_ne_bytes(*last)), |found, word| {
+            found | special(u64::from_ne_bytes(*word))
+        })
     } else if let Some((first, last)) = bytes.first_chunk().zip(bytes.last_chunk()) {
         special(u64::from(u32::from_ne_bytes(*first)) << 32 | u64::from(u32::from_ne_bytes(*last)))
     } else {

@@ -1,0 +1,192 @@
+//! Connectors: where bytes come from and where they go.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::time::Duration;
+
+use crate::{Diagnostic, Result, Template};
+
+/// Why one attempt failed.
+#[derive(Debug)]
+pub enum Fault {
+    /// The engine tries again, after backing off for at least `after`.
+    Retry { cause: String, after: Option<Duration> },
+    /// This data will never be accepted.
+    Reject(String),
+    /// The pipeline cannot work.
+    Fatal(Diagnostic),
+    /// The run wants no more input.
+    Closed,
+}
+
+impl From<Diagnostic> for Fault {
+    fn from(error: Diagnostic) -> Self {
+        Self::Fatal(error)
+    }
+}
+
+pub trait Source: Send + Sync {
+    fn facts(&self) -> SourceFacts;
+
+    /// Feeds `inlet` for the life of one connection, on a thread of its own. `Ok` ends the input.
+    fn run(&self, inlet: &dyn Inlet) -> Result<(), Fault>;
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SourceFacts {
+    pub endless: bool,
+    /// It is finite as far as is known, but is treated as live if it only trickles.
+    pub may_trickle: bool,
+    /// The user can read the same input again, so its rejects need not be stored.
+    pub replayable: bool,
+}
+
+pub enum Content {
+    /// A regular file, read from where it stands. Workers read its parts side by side.
+    File(File),
+    Stream(Box<dyn Read + Send>),
+}
+
+/// The engine's side of a source. Its calls block while the pipeline is behind.
+pub trait Inlet: Sync {
+    /// Reads one whole object as a lane. Its name and first bytes imply its codec, encoding and format.
+    fn pour(&self, name: Option<&str>, content: Content) -> Result<(), Fault>;
+
+    /// Opens a lane for UTF-8 bytes that arrive bit by bit: a connection or a partition.
+    fn open(&self, name: &str) -> Result<Box<dyn Lane + '_>, Fault>;
+
+    /// How many bytes of the lane the restored checkpoint covers. The source resumes after them.
+    fn position(&self, name: &str) -> u64;
+
+    /// Announces this many more bytes, for the progress bar.
+    fn expect(&self, bytes: u64);
+}
+
+/// Bytes whose order is kept. Dropping a lane abandons its last, unfinished record.
+pub trait Lane: Send {
+    fn send(&mut self, bytes: &[u8], ack: Ack) -> Result<(), Fault>;
+
+    /// Ends the lane, so that a last record with no line break is read too.
+    fn finish(self: Box<Self>) -> Result<(), Fault>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// Every sink has accepted what came of the bytes, and their rejects are stored.
+    Delivered,
+    SendAgain,
+}
+
+/// Tells a source what became of some bytes. Dropping it means [`Outcome::SendAgain`].
+#[derive(Default)]
+pub struct Ack(Option<Box<dyn FnOnce(Outcome) + Send>>);
+
+impl Ack {
+    pub fn new(settle: impl FnOnce(Outcome) + Send + 'static) -> Self {
+        Self(Some(Box::new(settle)))
+    }
+
+    pub fn is_awaited(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn deliver(mut self) {
+        self.0.take().into_iter().for_each(|settle| settle(Outcome::Delivered));
+    }
+}
+
+impl Drop for Ack {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(|settle| settle(Outcome::SendAgain));
+    }
+}
+
+pub enum Target {
+    /// Named byte objects, which are safe once they are synced or committed.
+    Objects(Destination),
+    /// One message for each event, safe once it is sent.
+    Messages(Box<dyn Sink>),
+}
+
+pub struct Destination {
+    pub saver: Box<dyn Saver>,
+    /// The object's name, which may be filled from each event. It implies codec and format.
+    pub name: Template,
+    pub rotation: Rotation,
+}
+
+/// When one object is closed and the next is begun.
+#[derive(Clone, Copy, Default)]
+pub struct Rotation {
+    pub size: Option<u64>,
+    pub age: Option<Duration>,
+}
+
+impl Rotation {
+    pub fn is_set(self) -> bool {
+        self.size.is_some() || self.age.is_some()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Mode {
+    /// The run is endless or resumed: nothing that is there may be replaced.
+    pub appends: bool,
+    /// This is one of a series, and needs a name that is not taken.
+    pub rotates: bool,
+}
+
+pub trait Saver: Send + Sync {
+    fn open(&self, name: &str, mode: Mode) -> Result<Box<dyn Output>, Fault>;
+
+    /// Appends what an event supplies to an object's name, so that it is one plain part of the name.
+    fn escape(&self, supplied: &str, name: &mut String);
+
+    fn is_terminal(&self) -> bool {
+        false
+    }
+}
+
+/// One object being written. Dropping it undoes what has not been published.
+pub trait Output: Write + Send {
+    /// The content that this output is appended to.
+    fn existing(&mut self) -> io::Result<Option<Box<dyn Read + Send>>> {
+        Ok(None)
+    }
+
+    /// Lets others see what is written, now and from now on. May return a note for the user.
+    fn publish(&mut self) -> io::Result<Option<String>> {
+        self.flush().map(|()| None)
+    }
+
+    /// Makes what is written survive a crash.
+    fn sync(&mut self) -> io::Result<()> {
+        self.flush()
+    }
+
+    /// Gives up handles and buffers until the next write.
+    fn rest(&mut self) -> io::Result<()> {
+        self.flush()
+    }
+
+    fn commit(self: Box<Self>) -> io::Result<()>;
+}
+
+pub trait Sink: Send + Sync {
+    fn limits(&self) -> Limits;
+
+    /// Makes one attempt. Messages that are not listed as refused have been accepted.
+    fn send(&self, messages: &[&[u8]]) -> Result<Vec<Refusal>, Fault>;
+}
+
+/// The most that one call to [`Sink::send`] may carry.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub messages: usize,
+    pub bytes: usize,
+}
+
+pub struct Refusal {
+    pub index: usize,
+    pub fault: Fault,
+}

@@ -1,0 +1,137 @@
+//! Events, and what a worker lends to the parts that handle one batch.
+
+use std::cell::RefCell;
+use std::ops::Range;
+
+use crate::{Arena, Env, Record, Span, Value, json};
+
+#[derive(Clone, Copy)]
+pub struct Event<'a> {
+    pub record: Record<'a>,
+    /// The event's kind, such as `zeek.conn`; empty if it has none.
+    pub schema: &'a str,
+    pub origin: Origin,
+    /// The engine's own: it puts the branches of an `if` back in order. Events made from this one keep it.
+    pub order: u32,
+}
+
+pub type Events<'a> = Vec<Event<'a>>;
+
+impl<'a> Event<'a> {
+    /// An event that no stretch of the input stands for.
+    pub fn new(record: Record<'a>) -> Self {
+        Self::read(record, 0..0)
+    }
+
+    /// An event read from these bytes of the batch's text.
+    #[inline]
+    pub fn read(record: Record<'a>, bytes: Range<usize>) -> Self {
+        Self { record, schema: "", origin: bytes.into(), order: 0 }
+    }
+
+    /// Appends a copy that outlives the batch.
+    pub fn pack(&self, out: &mut Vec<u8>) {
+        crate::encode(Value::Text(self.schema), out);
+        crate::encode(Value::Record(self.record), out);
+    }
+
+    /// Copies a packed event into the arena.
+    pub fn unpack(packed: &[u8], arena: &'a Arena) -> crate::Result<Self> {
+        let mut bytes = &*arena.alloc_slice_copy(packed);
+        match (
+            crate::decode(&mut bytes, arena),
+            crate::decode(&mut bytes, arena).map(|value| value.open(arena)),
+        ) {
+            (Some(Value::Text(schema)), Some(Value::Record(record))) => {
+                Ok(Self { schema, ..Self::new(record) })
+            }
+            _ => Err(crate::state::damaged()),
+        }
+    }
+}
+
+/// Where in its batch's text an event was read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Origin {
+    pub start: u32,
+    pub end: u32,
+}
+
+impl From<Range<usize>> for Origin {
+    #[inline]
+    fn from(bytes: Range<usize>) -> Self {
+        Self { start: bytes.start as u32, end: bytes.end as u32 }
+    }
+}
+
+pub struct Context {
+    pub arena: Arena,
+    /// How many bytes one operator may hold in memory.
+    pub budget: usize,
+    pub notes: RefCell<Notes>,
+}
+
+/// What went wrong in one batch without stopping the run.
+#[derive(Default)]
+pub struct Notes {
+    pub warnings: Vec<Warning>,
+    pub rejections: Vec<Rejection>,
+}
+
+#[derive(Clone)]
+pub struct Warning {
+    pub span: Span,
+    /// Warnings of one span and topic are counted together.
+    pub topic: &'static str,
+    pub count: u64,
+    /// Describes the first case.
+    pub message: String,
+}
+
+pub struct Rejection {
+    pub origin: Origin,
+    /// The record, where the batch's text does not hold it.
+    pub data: Option<Vec<u8>>,
+    pub reason: String,
+}
+
+impl Context {
+    pub fn new(budget: usize) -> Self {
+        Self { arena: Arena::new(), budget, notes: RefCell::default() }
+    }
+
+    #[inline]
+    pub fn env<'a>(&'a self, event: &Event<'a>) -> Env<'a> {
+        Env { record: event.record, schema: event.schema, locals: None, cx: self }
+    }
+
+    #[cold]
+    pub fn warn(&self, span: Span, topic: &'static str, message: impl FnOnce() -> String) {
+        let warnings = &mut self.notes.borrow_mut().warnings;
+        match warnings.iter_mut().find(|known| known.span == span && known.topic == topic) {
+            Some(known) => known.count += 1,
+            None => warnings.push(Warning { span, topic, count: 1, message: message() }),
+        }
+    }
+
+    /// Sets these bytes of the batch's text aside as a dead letter.
+    #[cold]
+    pub fn reject(&self, bytes: Range<usize>, reason: impl Into<String>) {
+        self.notes.borrow_mut().rejections.push(Rejection {
+            origin: bytes.into(),
+            data: None,
+            reason: reason.into(),
+        });
+    }
+
+    /// Sets an event aside as a dead letter. The caller takes it out of the batch.
+    #[cold]
+    pub fn reject_event(&self, event: &Event, reason: impl Into<String>) {
+        let data = (event.origin.end == 0).then(|| json::to_string(Value::Record(event.record)).into_bytes());
+        self.notes.borrow_mut().rejections.push(Rejection {
+            origin: event.origin,
+            data,
+            reason: reason.into(),
+        });
+    }
+}

@@ -1,0 +1,89 @@
+//! Words with `${…}` in them.
+
+use crate::{Arena, Diagnostic, Env, Expr, Fields, Result, Scope, Span, Value, ast};
+
+/// A word that may be filled in from each event.
+#[derive(Default)]
+pub struct Template {
+    /// Each stretch of fixed text, and the expression that follows it.
+    filled: Vec<(String, Expr)>,
+    tail: String,
+}
+
+impl Template {
+    pub fn fixed(text: &str) -> Self {
+        Self { filled: Vec::new(), tail: text.to_owned() }
+    }
+
+    pub(crate) fn compile(pieces: &[ast::Piece], scope: &Scope) -> Result<Self> {
+        let mut template = Self::default();
+        for piece in pieces {
+            match piece {
+                ast::Piece::Text(text) => template.tail.push_str(text),
+                ast::Piece::Expr(expr) => {
+                    let expr = Expr::compile_any(expr, scope)?;
+                    match expr.as_constant() {
+                        Some(value) => append(value, expr.span, &mut template.tail)?,
+                        None => template.filled.push((std::mem::take(&mut template.tail), expr)),
+                    }
+                }
+            }
+        }
+        Ok(template)
+    }
+
+    /// Fills the word in before any event has come.
+    pub(crate) fn at_start(self, scope: &Scope) -> Result<String> {
+        let mut word = String::new();
+        for (text, expr) in &self.filled {
+            word.push_str(text);
+            append(expr.at_start(scope)?.0.get(), expr.span, &mut word)?;
+        }
+        Ok(word + &self.tail)
+    }
+
+    pub fn as_fixed(&self) -> Option<&str> {
+        self.filled.is_empty().then_some(&self.tail)
+    }
+
+    /// The word with `_` for whatever events supply.
+    pub fn outline(&self) -> String {
+        self.filled.iter().flat_map(|(text, _)| [text, "_"]).chain([self.tail.as_str()]).collect()
+    }
+
+    /// Replaces the fixed text at the start of the word.
+    pub fn edit_start(&mut self, edit: impl FnOnce(&str) -> String) {
+        let start = self.filled.first_mut().map_or(&mut self.tail, |(text, _)| text);
+        *start = edit(start);
+    }
+
+    pub fn reads(&self) -> impl Iterator<Item = &Fields> {
+        self.filled.iter().map(|(_, expr)| &expr.reads)
+    }
+
+    /// `escape` appends what the event supplies. The error is the span of a part that has no text.
+    pub fn fill<'a>(
+        &'a self,
+        env: &Env<'a>,
+        escape: impl Fn(&str, &mut String),
+        out: &mut String,
+    ) -> Result<(), Span> {
+        for (text, expr) in &self.filled {
+            out.push_str(text);
+            escape(expr.open(env).to_text(env.arena()).ok_or(expr.span)?, out);
+        }
+        out.push_str(&self.tail);
+        Ok(())
+    }
+}
+
+fn append(value: Value, span: Span, word: &mut String) -> Result<()> {
+    let arena = Arena::new();
+    let text = value.to_text(&arena).ok_or_else(|| {
+        Diagnostic::error(format!("this is {}, which cannot be part of a word", value.type_name()))
+            .at(span)
+            .help("give it a value, or a fallback as in `env(\"DIR\") ?? \"out\"`")
+    })?;
+    word.push_str(text);
+    Ok(())
+}

@@ -1,0 +1,194 @@
+//! Formats and codecs. Reading is two steps, so that the costly one runs on every core.
+
+use std::any::Any;
+use std::io::{self, Write};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::{Context, Event, Events, Fields, Record, Result};
+
+/// The longest record that is read, in bytes.
+pub const MAX_RECORD: usize = 64 << 20;
+
+/// A format's plan for reading. It does no I/O.
+pub trait Reader: Send + Sync {
+    fn splitter(&self) -> Box<dyn Splitter>;
+
+    fn decoder(&self) -> Box<dyn Decoder>;
+
+    /// The label of the input's encoding, for input with no byte-order mark. `None` is UTF-8.
+    fn encoding(&self) -> Option<&str>;
+
+    /// Reads the one record that a field holds, for `parse`.
+    fn parse<'a>(&'a self, text: &'a str, cx: &'a Context) -> Option<Record<'a>> {
+        let scratch = Context::new(cx.budget);
+        let (mut splitter, mut pieces, mut start) = (self.splitter(), Vec::new(), 0);
+        while start < text.len() {
+            let cut = splitter.split(&text.as_bytes()[start..], Supply::Ended, &scratch).ok()??;
+            pieces.push(Piece { bytes: start..start + cut.length, context: cut.context });
+            start += cut.length;
+        }
+        let (mut decoder, mut events, mut packed) = (self.decoder(), Vec::new(), Vec::new());
+        decoder.decode(Chunk { text, pieces: &pieces, needed: &Fields::All }, &mut events, &scratch);
+        let [event] = events.as_slice() else { return None };
+        event.pack(&mut packed);
+        let is_clean = scratch.notes.borrow().rejections.is_empty();
+        Event::unpack(&packed, &cx.arena).ok().filter(|_| is_clean).map(|event| event.record)
+    }
+}
+
+/// Whether more bytes will follow those that a splitter is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Supply {
+    Flowing,
+    /// More may come, but none has for this long.
+    Paused(Duration),
+    Ended,
+}
+
+/// Finds where records end. There is one for each lane, and only one worker at a time calls it.
+pub trait Splitter: Send {
+    /// Cuts whole records off the front of `input`, or returns `None` to wait for more. It is called
+    /// again with what is left. Once the supply has ended, it must cut.
+    ///
+    /// What is read must not depend on where the input was broken between calls.
+    fn split(&mut self, input: &[u8], supply: Supply, cx: &Context) -> Result<Option<Cut>>;
+
+    /// What to do when `input` is [`MAX_RECORD`] long and holds no whole record.
+    fn overflow(&self, _input: &[u8]) -> Overflow {
+        Overflow { skip_line: true, hint: None }
+    }
+}
+
+pub struct Overflow {
+    /// Whether reading can go on after the next line break. If not, the run fails.
+    pub skip_line: bool,
+    pub hint: Option<&'static str>,
+}
+
+pub struct Cut {
+    /// Never zero, and never inside a character.
+    pub length: usize,
+    /// What the decoder must know about these records, such as their header.
+    pub context: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+pub struct Piece {
+    pub bytes: Range<usize>,
+    pub context: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+impl Piece {
+    pub fn context<T: 'static>(&self) -> Option<&T> {
+        self.context.as_deref()?.downcast_ref()
+    }
+}
+
+/// What one splitter cut for one batch.
+#[derive(Clone, Copy)]
+pub struct Chunk<'a> {
+    pub text: &'a str,
+    pub pieces: &'a [Piece],
+    pub needed: &'a Fields,
+}
+
+/// Turns whole records into events. Each worker has its own.
+pub trait Decoder: Send {
+    /// Checks all of the text, needed or not, and rejects each bad record alone.
+    fn decode<'a>(&'a mut self, chunk: Chunk<'a>, out: &mut Events<'a>, cx: &'a Context);
+}
+
+/// A format's plan for writing.
+pub trait Writer: Send + Sync {
+    /// Prints each event as one record. Runs on every core.
+    fn print<'a>(&self, events: &[Event<'a>], setting: &Setting, out: &mut Printed, cx: &'a Context);
+
+    /// Begins one output. `existing` is the start of the text that it is appended to.
+    fn document(&self, _existing: &[u8]) -> Result<Box<dyn Document>> {
+        Ok(Box::new(Plain))
+    }
+
+    fn needs(&self) -> Fields {
+        Fields::All
+    }
+}
+
+/// Where printed text is going.
+#[derive(Clone, Copy, Default)]
+pub struct Setting {
+    pub terminal: bool,
+    pub colour: bool,
+}
+
+#[derive(Default)]
+pub struct Printed {
+    pub bytes: Vec<u8>,
+    /// Where each record ends in `bytes`.
+    pub ends: Vec<usize>,
+    /// Whatever else the format's [`Document`] needs.
+    pub detail: Option<Box<dyn Any + Send>>,
+}
+
+impl Printed {
+    #[inline]
+    pub fn end_record(&mut self) {
+        self.ends.push(self.bytes.len());
+    }
+
+    /// Where the given records lie in `bytes`.
+    #[inline]
+    pub fn extent(&self, records: Range<usize>) -> Range<usize> {
+        let start_of = |record: usize| record.checked_sub(1).map_or(0, |before| self.ends[before]);
+        start_of(records.start)..start_of(records.end)
+    }
+
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.ends.clear();
+        self.detail = None;
+    }
+}
+
+/// Puts printed records, which it gets in order, into one output.
+pub trait Document: Send {
+    /// Returns the records that cannot be written, each with the reason.
+    fn add(
+        &mut self,
+        printed: &Printed,
+        records: Range<usize>,
+        out: &mut dyn Write,
+    ) -> io::Result<Vec<(usize, String)>>;
+
+    /// Writes everything that it holds back. More records may still follow.
+    fn flush(&mut self, _out: &mut dyn Write) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Gives up what memory it can, because many other outputs are in use.
+    fn rest(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+struct Plain;
+
+impl Document for Plain {
+    fn add(
+        &mut self,
+        printed: &Printed,
+        records: Range<usize>,
+        out: &mut dyn Write,
+    ) -> io::Result<Vec<(usize, String)>> {
+        out.write_all(&printed.bytes[printed.extent(records)]).map(|()| Vec::new())
+    }
+}
+
+/// Compresses one member into memory.
+pub trait Compressor: Write + Send {
+    /// What is compressed so far. The caller empties it.
+    fn output(&mut self) -> &mut Vec<u8>;
+
+    /// Ends the member and returns the rest of it.
+    fn finish(self: Box<Self>) -> io::Result<Vec<u8>>;
+}

@@ -1,0 +1,117 @@
+//! Many byte strings in a few allocations.
+
+use std::hash::{BuildHasher, Hasher};
+use std::sync::LazyLock;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
+use serde::{Deserialize, Deserializer, Serialize};
+
+/// A list of byte strings.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Strings {
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+impl Strings {
+    /// Adds whatever `write` appends as one string, and returns it.
+    #[inline]
+    pub fn push_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> &[u8] {
+        let start = self.bytes.len();
+        write(&mut self.bytes);
+        self.ends.push(self.bytes.len());
+        &self.bytes[start..]
+    }
+
+    pub fn push(&mut self, string: &[u8]) {
+        self.push_with(|bytes| bytes.extend_from_slice(string));
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> &[u8] {
+        &self.bytes[index.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[index]]
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        (0..self.len()).map(|index| self.get(index))
+    }
+
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+
+    /// The bytes in use.
+    pub fn size(&self) -> usize {
+        self.bytes.len() + size_of_val(self.ends.as_slice())
+    }
+}
+
+/// The hash that a [`KeySet`] expects. It differs between runs, so input cannot be made to collide.
+#[inline]
+pub fn hash(key: &[u8]) -> u32 {
+    static STATE: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+    let mut hasher = STATE.build_hasher();
+    hasher.write(key);
+    hasher.finish() as u32
+}
+
+/// Distinct keys, numbered in the order in which they first came.
+#[derive(Default, Serialize)]
+#[serde(transparent)]
+pub struct KeySet {
+    keys: Strings,
+    /// Each key's hash and number.
+    #[serde(skip)]
+    table: HashTable<(u32, u32)>,
+}
+
+#[inline]
+fn spread(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
+impl KeySet {
+    /// The key's number, and whether it is new.
+    #[inline]
+    pub fn insert(&mut self, key: &[u8], hash: u32) -> (u32, bool) {
+        let is_same = |&(known, number): &(u32, u32)| known == hash && self.keys.get(number as usize) == key;
+        match self.table.entry(spread(hash), is_same, |&(hash, _)| spread(hash)) {
+            Entry::Occupied(entry) => (entry.get().1, false),
+            Entry::Vacant(entry) => {
+                let number = u32::try_from(self.keys.len()).expect("the memory budget allows fewer keys");
+                entry.insert((hash, number));
+                self.keys.push(key);
+                (number, true)
+            }
+        }
+    }
+
+    #[inline]
+    pub fn find(&self, key: &[u8], hash: u32) -> Option<u32> {
+        let is_same = |&(known, number): &(u32, u32)| known == hash && self.keys.get(number as usize) == key;
+        self.table.find(spread(hash), is_same).map(|&(_, number)| number)
+    }
+
+    pub fn keys(&self) -> &Strings {
+        &self.keys
+    }
+
+    /// About how many bytes it takes. This depends on the keys alone, so limits strike at the same key every time.
+    pub fn size(&self) -> usize {
+        self.keys.size() + self.keys.len() * 16
+    }
+}
+
+impl<'de> Deserialize<'de> for KeySet {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let mut set = Self::default();
+        Strings::deserialize(input)?.iter().for_each(|key| _ = set.insert(key, hash(key)));
+        Ok(set)
+    }
+}

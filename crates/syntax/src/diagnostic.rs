@@ -1,0 +1,117 @@
+//! Messages that point at the pipeline's text.
+
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
+/// A stretch of the pipeline's text, in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Span {
+    pub start: u32,
+    pub end: u32,
+}
+
+impl Span {
+    pub fn new(start: usize, end: usize) -> Self {
+        Self { start: start as u32, end: end as u32 }
+    }
+
+    pub fn to(self, last: Self) -> Self {
+        Self { start: self.start, end: last.end }
+    }
+
+    pub fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+}
+
+/// What is wrong, where, and what to do next.
+#[derive(Clone, Debug)]
+pub struct Diagnostic(Box<Parts>);
+
+#[derive(Clone, Debug)]
+struct Parts {
+    is_error: bool,
+    message: String,
+    /// The first is the main one.
+    labels: Vec<(Span, String)>,
+    help: Option<String>,
+}
+
+impl Diagnostic {
+    pub fn error(message: impl Into<String>) -> Self {
+        Self(Box::new(Parts { is_error: true, message: message.into(), labels: Vec::new(), help: None }))
+    }
+
+    pub fn warning(message: impl Into<String>) -> Self {
+        let mut warning = Self::error(message);
+        warning.0.is_error = false;
+        warning
+    }
+
+    /// Points at `span`, unless the diagnostic already points somewhere.
+    pub fn at(self, span: Span) -> Self {
+        if self.0.labels.is_empty() { self.label(span, "") } else { self }
+    }
+
+    /// An empty span at the very start stands for text that the user did not write, and is left out.
+    pub fn label(mut self, span: Span, text: impl Into<String>) -> Self {
+        if span != Span::default() {
+            self.0.labels.push((span, text.into()));
+        }
+        self
+    }
+
+    pub fn help(mut self, text: impl Into<String>) -> Self {
+        self.0.help = Some(text.into());
+        self
+    }
+
+    /// Offers the known name nearest to `name` in place of the help, if one is near.
+    pub fn suggest<'a>(self, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        match nearest(name, known) {
+            Some(near) => self.help(format!("did you mean `{near}`?")),
+            None => self,
+        }
+    }
+
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// `path` names the file that `text` came from, if there is one.
+    pub fn render(&self, text: &str, path: Option<&str>, colour: bool) -> String {
+        let level = if self.0.is_error { Level::ERROR } else { Level::WARNING };
+        let mut group = Group::with_title(level.primary_title(self.message()));
+        if !self.0.labels.is_empty() {
+            let annotations = self.0.labels.iter().enumerate().map(|(index, (span, label))| {
+                let kind = if index == 0 { AnnotationKind::Primary } else { AnnotationKind::Context };
+                kind.span(span.range()).label(Some(label.as_str()).filter(|label| !label.is_empty()))
+            });
+            group = group.element(Snippet::source(text).path(path).annotations(annotations));
+        }
+        if let Some(help) = &self.0.help {
+            group = group.element(Level::HELP.message(help));
+        }
+        if colour { Renderer::styled() } else { Renderer::plain() }.render(&[group])
+    }
+}
+
+impl From<std::io::Error> for Diagnostic {
+    fn from(error: std::io::Error) -> Self {
+        Self::error(error.to_string())
+    }
+}
+
+/// The known name that `name` is most likely a slip for.
+pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let wanted = name.to_lowercase();
+    let allowed = wanted.chars().count().div_ceil(3).min(3);
+    let scored = known.into_iter().filter(|known| *known != name && known.len() <= 256).filter_map(|known| {
+        let candidate = known.to_lowercase();
+        let distance = strsim::osa_distance(&wanted, &candidate);
+        let is_part = wanted.len() >= 4 && candidate.contains(&wanted);
+        ((distance <= allowed && distance < wanted.len()) || is_part).then_some((distance, known))
+    });
+    scored.min_by_key(|(distance, _)| *distance).map(|(_, known)| known)
+}
