@@ -163,6 +163,11 @@ impl<'g> Given<'g> {
         self.rest.first().is_some_and(|next| matches!(self.scope.resolve(next).0.kind, ExprKind::Lambda(..)))
     }
 
+    /// Whether the next argument is written as `/…/`.
+    pub fn at_regex(&self) -> bool {
+        self.rest.first().is_some_and(|next| matches!(self.scope.resolve(next).0.kind, ExprKind::Regex(_)))
+    }
+
     /// The body of a lambda with `count` parameters.
     pub fn lambda(&mut self, count: usize) -> Result<Term> {
         let written = self.next()?;
