@@ -129,7 +129,7 @@ pub(crate) fn scale(text: &str, factor: i128) -> Option<i128> {
 pub fn parse_quantity(text: &str) -> Option<i128> {
     let (digits, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let factor = match unit.strip_suffix('B').unwrap_or(unit).as_bytes() {
-        [] => return digits.parse().ok(),
+        [] => return digits.trim_end().parse().ok(),
         [prefix, binary @ ..] if matches!(binary, [] | [b'i']) => {
             let power =
                 b"KMGTP".iter().position(|known| known == prefix || (*known, *prefix) == (b'K', b'k'))?;
