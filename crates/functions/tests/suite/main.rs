@@ -1,0 +1,7 @@
+//! The functions and aggregates, tested through the language.
+
+mod aggregates;
+mod cases;
+mod harness;
+mod properties;
+mod reference;
