@@ -133,7 +133,7 @@ impl AggregateDef {
         let is_left_out = given.is_empty() && self.params[0].ends_with('?');
         let argument = if is_left_out { Term::constant(Value::Bool(true), span) } else { given.term()? };
         argument.refuse_secret()?;
-        Ok(Aggregation { argument, aggregate: (self.build)(given)? })
+        Ok(Aggregation { argument, aggregate: (self.build)(given)?.into() })
     }
 
     /// A lambda after the list picks what to aggregate from each item.

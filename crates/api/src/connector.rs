@@ -41,10 +41,12 @@ pub struct SourceFacts {
     pub replayable: bool,
 }
 
+pub type Stream = Box<dyn Read + Send>;
+
 pub enum Content {
     /// A regular file, read from where it stands. Workers read its parts side by side.
     File(File),
-    Stream(Box<dyn Read + Send>),
+    Stream(Stream),
 }
 
 /// The engine's side of a source. Its calls block while the pipeline is behind.
@@ -139,9 +141,6 @@ pub struct Mode {
 pub trait Saver: Send + Sync {
     fn open(&self, name: &str, mode: Mode) -> Result<Box<dyn Output>, Fault>;
 
-    /// Appends what an event supplies to an object's name, so that it is one plain part of the name.
-    fn escape(&self, supplied: &str, name: &mut String);
-
     fn is_terminal(&self) -> bool {
         false
     }
@@ -149,8 +148,8 @@ pub trait Saver: Send + Sync {
 
 /// One object being written. Dropping it undoes what has not been published.
 pub trait Output: Write + Send {
-    /// The content that this output is appended to.
-    fn existing(&mut self) -> io::Result<Option<Box<dyn Read + Send>>> {
+    /// The content that this output is appended to, and its last byte.
+    fn existing(&mut self) -> io::Result<Option<(Stream, u8)>> {
         Ok(None)
     }
 

@@ -22,20 +22,25 @@ pub trait Reader: Send + Sync {
 
     /// Reads the one record that a field holds, for `parse`.
     fn parse<'a>(&'a self, text: &'a str, cx: &'a Context) -> Option<Record<'a>> {
-        let scratch = Context::new(cx.budget);
-        let (mut splitter, mut pieces, mut start) = (self.splitter(), Vec::new(), 0);
-        while start < text.len() {
-            let cut = splitter.split(&text.as_bytes()[start..], Supply::Ended, &scratch).ok()??;
-            pieces.push(Piece { bytes: start..start + cut.length, context: cut.context });
-            start += cut.length;
-        }
-        let (mut decoder, mut events, mut packed) = (self.decoder(), Vec::new(), Vec::new());
-        decoder.decode(Chunk { text, pieces: &pieces, needed: &Fields::All }, &mut events, &scratch);
-        let [event] = events.as_slice() else { return None };
-        event.pack(&mut packed);
-        let is_clean = scratch.notes.borrow().rejections.is_empty();
-        Event::unpack(&packed, &cx.arena).ok().filter(|_| is_clean).map(|event| event.record)
+        parse_whole(self, text, cx)
     }
+}
+
+/// Reads `text` as a whole input, which must hold exactly one record.
+pub fn parse_whole<'a>(reader: &(impl Reader + ?Sized), text: &str, cx: &'a Context) -> Option<Record<'a>> {
+    let scratch = Context::new(cx.budget);
+    let (mut splitter, mut pieces, mut start) = (reader.splitter(), Vec::new(), 0);
+    while start < text.len() {
+        let cut = splitter.split(&text.as_bytes()[start..], Supply::Ended, &scratch).ok()??;
+        pieces.push(Piece { bytes: start..start + cut.length, context: cut.context });
+        start += cut.length;
+    }
+    let (mut decoder, mut events, mut packed) = (reader.decoder(), Vec::new(), Vec::new());
+    decoder.decode(Chunk { text, pieces: &pieces, needed: &Fields::All }, &mut events, &scratch);
+    let [event] = events.as_slice() else { return None };
+    event.pack(&mut packed);
+    let is_clean = scratch.notes.borrow().rejections.is_empty();
+    Event::unpack(&packed, &cx.arena).ok().filter(|_| is_clean).map(|event| event.record)
 }
 
 /// Whether more bytes will follow those that a splitter is given.
@@ -50,7 +55,7 @@ pub enum Supply {
 /// Finds where records end. There is one for each lane, and only one worker at a time calls it.
 pub trait Splitter: Send {
     /// Cuts whole records off the front of `input`, or returns `None` to wait for more. It is called
-    /// again with what is left. Once the supply has ended, it must cut.
+    /// again with what is left. Once the supply has ended it must cut, even if nothing is left.
     ///
     /// What is read must not depend on where the input was broken between calls.
     fn split(&mut self, input: &[u8], supply: Supply, cx: &Context) -> Result<Option<Cut>>;
@@ -68,7 +73,7 @@ pub struct Overflow {
 }
 
 pub struct Cut {
-    /// Never zero, and never inside a character.
+    /// Never inside a character, and zero only at the end of the supply.
     pub length: usize,
     /// What the decoder must know about these records, such as their header.
     pub context: Option<Arc<dyn Any + Send + Sync>>,
@@ -185,7 +190,9 @@ impl Document for Plain {
 }
 
 /// Compresses one member into memory.
-pub trait Compressor: Write + Send {
+pub trait Compressor: Send {
+    fn input(&mut self) -> &mut dyn Write;
+
     /// What is compressed so far. The caller empties it.
     fn output(&mut self) -> &mut Vec<u8>;
 

@@ -20,22 +20,24 @@ pub use aggregate::{Aggregate, AggregateDef, AnyAggregate, Column, Room};
 pub use argument::{Argument, Lambda, Literal, Prepare, Rest, Returned};
 pub use connector::{
     Ack, Content, Destination, Fault, Inlet, Lane, Limits, Mode, Outcome, Output, Refusal, Rotation, Saver,
-    Sink, Source, SourceFacts, Target,
+    Sink, Source, SourceFacts, Stream, Target,
 };
 pub use context::{Context, Event, Events, Notes, Origin, Rejection, Warning};
 pub use expr::{Aggregation, Env, Expr, FieldRef, Template, Term, Watch};
 pub use format::{
     Chunk, Compressor, Cut, Decoder, Document, MAX_RECORD, Overflow, Piece, Printed, Reader, Setting,
-    Splitter, Supply, Writer,
+    Splitter, Supply, Writer, parse_whole,
 };
 pub use function::{Callable, FunctionDef, FunctionParam, Given, Stop, callable};
-pub use operator::{AnyOperator, Demand, Drain, Facts, Flow, Operator, State, Transform, Turn, Unsent};
+pub use operator::{AnyOperator, Demand, Drain, Facts, Flow, Operator, State, Transform, Turn};
 pub use options::{Args, Assignment, Codec, FromArg, FromArgs, FromWord, Options, Size, SortKey};
-pub use registry::{CodecDef, ConnectorDef, Example, FormatDef, OperatorDef, Part, Registry};
+pub use registry::{CodecDef, ConnectorDef, Example, FormatDef, OperatorDef, Part, Registry, summary};
 pub use scope::{Compiled, Scope, Secrets, compile};
 pub use step::{Block, Stage, Step};
 pub use weir_derive::{Options, function};
-pub use weir_syntax::{Arity, Diagnostic, Grammar, Kind, Param, Place, Span, Takes, ast, nearest};
+pub use weir_syntax::{
+    Arity, Diagnostic, Grammar, Kind, Param, Place, Span, Takes, ast, nearest, parse_expression,
+};
 pub use weir_value::*;
 
 pub type Result<T, E = Diagnostic> = std::result::Result<T, E>;

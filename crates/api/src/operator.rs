@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Context, Diagnostic, Events, Fields, Result, Time};
+use crate::{Context, Diagnostic, Event, Events, Fields, Result, Time};
 
 /// What the rest of the pipeline wants from a stage. It may only save work, never change a result.
 #[derive(Clone, Debug, Default)]
@@ -50,18 +50,8 @@ pub struct Facts {
     pub needs_end: bool,
     /// Its output ends even if its input does not.
     pub ends_early: bool,
-    pub unsent: Unsent,
-}
-
-/// How the events that an operator does not pass on are counted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Unsent {
-    #[default]
-    Filtered,
-    /// They went into its results.
-    Absorbed,
-    /// It holds them until its input ends.
-    Pending,
+    /// Its input goes into its results, rather than being passed on or filtered.
+    pub absorbs: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,8 +68,19 @@ pub enum Drain {
 }
 
 impl Drain {
-    /// How many events one call to [`Operator::finish`] should give.
-    pub const BATCH: usize = 1024;
+    /// Fills one batch of the right size for [`Operator::finish`], until `next` gives no more.
+    pub fn batch<'a>(
+        out: &mut Events<'a>,
+        cx: &'a Context,
+        mut next: impl FnMut() -> Result<Option<Event<'a>>>,
+    ) -> Result<Self> {
+        let allowed = cx.arena.allocated_bytes() + (4 << 20);
+        while out.len() < 1024 && cx.arena.allocated_bytes() <= allowed {
+            let Some(event) = next()? else { return Ok(Self::Finished) };
+            out.push(event);
+        }
+        Ok(Self::More)
+    }
 }
 
 /// An operator whose state sees the batches in input order.

@@ -73,7 +73,7 @@ const PARSED: &str = "the parser gives each parameter the kind of argument that 
 
 impl FromArgs for bool {
     const TAKES: Takes = Takes::Flag;
-    const ARITY: Arity = Arity::One;
+    const ARITY: Arity = Arity::Optional;
 
     fn from_args(args: &[&Arg], _: &Scope) -> Result<Self> {
         Ok(!args.is_empty())
@@ -101,10 +101,19 @@ impl<T: FromArg> FromArgs for Option<T> {
 
 impl<T: FromArg> FromArgs for Vec<T> {
     const TAKES: Takes = T::TAKES;
-    const ARITY: Arity = Arity::Many;
+    const ARITY: Arity = Arity::OneOrMore;
 
     fn from_args(args: &[&Arg], scope: &Scope) -> Result<Self> {
         args.chunks(1).map(|arg| T::from_args(arg, scope)).collect()
+    }
+}
+
+impl<T: FromArg> FromArgs for Option<Vec<T>> {
+    const TAKES: Takes = T::TAKES;
+    const ARITY: Arity = Arity::Any;
+
+    fn from_args(args: &[&Arg], scope: &Scope) -> Result<Self> {
+        (!args.is_empty()).then(|| Vec::from_args(args, scope)).transpose()
     }
 }
 

@@ -1,25 +1,31 @@
 //! Definitions of the parts. One definition yields parsing, help, completions and the reference.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufReader};
 use std::sync::Arc;
 
 use crate::{
     AggregateDef, Args, Compressor, FunctionDef, Grammar, Kind, Operator, Options, Param, Reader, Result,
-    Scope, Source, Step, Target, Transform, Writer,
+    Scope, Source, Step, Stream, Target, Transform, Writer,
 };
 
 /// Something that is made from arguments.
 pub struct Part<T> {
     pub doc: &'static str,
-    pub params: fn() -> Vec<Param>,
+    pub params: Params,
     build: Build<T>,
 }
 
+type Params = fn() -> Vec<Param>;
 type Build<T> = Box<dyn Fn(&Args) -> Result<T> + Send + Sync>;
 
 impl<T: 'static> Part<T> {
     pub fn new<O: Options + 'static>(make: fn(O) -> Result<T>) -> Self {
         Self { doc: O::DOC, params: O::params, build: Box::new(move |args| make(O::bind(args)?)) }
+    }
+
+    /// The first paragraph of its documentation.
+    pub fn summary(&self) -> &'static str {
+        summary(self.doc)
     }
 
     pub(crate) fn build(&self, args: &Args) -> Result<T> {
@@ -30,6 +36,11 @@ impl<T: 'static> Part<T> {
     pub fn with_defaults(&self, registry: &Registry) -> Result<T> {
         Scope::empty(registry, |scope| self.build(&Args { given: &[], span: Default::default(), scope }))
     }
+}
+
+/// The first paragraph of a part's documentation.
+pub fn summary(doc: &str) -> &str {
+    doc.split_once("\n\n").map_or(doc, |(first, _)| first)
 }
 
 /// A pipeline, what it gets on standard input, and what it prints. Each one runs as a test.
@@ -95,7 +106,7 @@ pub struct CodecDef {
     pub levels: std::ops::RangeInclusive<u32>,
     pub default_level: u32,
     /// Reads every member, and fails on one that is cut off.
-    pub decoder: fn(Box<dyn BufRead + Send>) -> io::Result<Box<dyn Read + Send>>,
+    pub decoder: fn(BufReader<Stream>) -> io::Result<Stream>,
     pub encoder: fn(u32) -> io::Result<Box<dyn Compressor>>,
 }
 
@@ -136,7 +147,7 @@ impl Registry {
         )
     }
 
-    fn params_of(&self, kind: Kind) -> Vec<(&'static str, fn() -> Vec<Param>)> {
+    fn params_of(&self, kind: Kind) -> Vec<(&'static str, Params)> {
         let (connectors, formats) = (self.connectors.iter(), self.formats.iter());
         match kind {
             Kind::Operator => self.operators.iter().map(|def| (def.name, def.part.params)).collect(),

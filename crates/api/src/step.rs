@@ -12,14 +12,15 @@ pub enum Step {
     Transform(Box<dyn Transform>),
     Ordered(Box<dyn AnyOperator>),
     Branch {
-        condition: Expr,
+        condition: Box<Expr>,
         then: Block,
         otherwise: Block,
     },
     Fork(Block),
     Discard,
     Write(Box<dyn Writer>),
-    Compress(&'static CodecDef, Option<u32>),
+    /// With its level.
+    Compress(&'static CodecDef, u32),
     /// Prints events in the format and codec that the target's name implies, unless a writer is given.
     Print(Option<Box<dyn Writer>>),
     Save(Target),

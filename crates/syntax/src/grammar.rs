@@ -61,18 +61,19 @@ pub enum Takes {
 pub enum Arity {
     One,
     Optional,
-    /// One or more for a positional argument with no default; any number otherwise.
-    Many,
+    OneOrMore,
+    Any,
+}
+
+impl Arity {
+    pub fn repeats(self) -> bool {
+        matches!(self, Self::OneOrMore | Self::Any)
+    }
 }
 
 impl Param {
     pub fn is_required(&self) -> bool {
-        let may_be_absent = match self.arity {
-            Arity::One => self.takes == Takes::Flag,
-            Arity::Optional => true,
-            Arity::Many => self.place != Place::Positional,
-        };
-        !may_be_absent && self.default.is_none()
+        matches!(self.arity, Arity::One | Arity::OneOrMore) && self.default.is_none()
     }
 
     /// How the argument is written, such as `--max-size SIZE`.
@@ -93,7 +94,7 @@ impl Param {
             Place::Option(Some(letter)) => format!("-{letter}|--{} ", self.name),
             Place::Keyword => format!("{} ", self.name),
         };
-        format!("{lead}{value}{}", if self.arity == Arity::Many { more } else { "" }).trim_end().to_owned()
+        format!("{lead}{value}{}", if self.arity.repeats() { more } else { "" }).trim_end().to_owned()
     }
 
     /// How a whole part is written.

@@ -2,7 +2,7 @@
 
 use crate::ast::{Arg, ArgKind, Call, Declaration, Definition, Expr, ExprKind, Name, Program};
 use crate::scanner::{Scanner, continues_name};
-use crate::{Arity, Diagnostic, Grammar, Kind, Param, Place, Result, Span, Takes};
+use crate::{Diagnostic, Grammar, Kind, Param, Place, Result, Span, Takes};
 
 const MAX_TEXT: usize = 16 << 20;
 
@@ -167,7 +167,7 @@ impl Parser<'_> {
             let param = if let Some((param, length)) = introduced(text, &params) {
                 let start = text.start();
                 text.at += length;
-                if param.arity != Arity::Many && args.iter().any(|(given, _)| *given == param.name) {
+                if !param.arity.repeats() && args.iter().any(|(given, _)| *given == param.name) {
                     let message = format!("`{}` is given twice", &text.text[start..text.at]);
                     return Err(Diagnostic::error(message).at(text.since(start)).help("keep one of them"));
                 }
@@ -196,12 +196,12 @@ impl Parser<'_> {
                     .suggest(option, known.iter().map(String::as_str)));
             } else {
                 let takes_more =
-                    |param: &&Param| param.arity == Arity::Many && matches!(param.takes, Takes::Word(_));
+                    |param: &&Param| param.arity.repeats() && matches!(param.takes, Takes::Word(_));
                 let next = positional.peek().copied().filter(takes_more).or_else(|| positional.next());
                 next.ok_or_else(|| self.left_over(text, args.last().map(|(_, arg)| arg), usage()))?
             };
             args.push((param.name, self.argument(text, param.takes, &params)?));
-            while param.arity == Arity::Many && !matches!(param.takes, Takes::Word(_)) && text.eat(",") {
+            while param.arity.repeats() && !matches!(param.takes, Takes::Word(_)) && text.eat(",") {
                 args.push((param.name, self.argument(text, param.takes, &params)?));
             }
         }

@@ -151,6 +151,16 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// Opens the value only if it is a record.
+    #[inline]
+    pub fn to_record(self, arena: &'a Arena) -> Option<Record<'a>> {
+        match self {
+            Self::Record(record) => Some(record),
+            Self::Json(text) if text.starts_with('{') => json::open(text, arena).to_record(arena),
+            _ => None,
+        }
+    }
+
     /// The text of an opened value that is not null, a list or a record.
     #[inline]
     pub fn to_text(self, arena: &'a Arena) -> Option<&'a str> {

@@ -32,7 +32,7 @@ pub struct Expr {
 
 /// One aggregate inside a result of `summarize`.
 pub struct Aggregation {
-    pub aggregate: Box<dyn AnyAggregate>,
+    pub aggregate: Arc<dyn AnyAggregate>,
     pub argument: Term,
 }
 

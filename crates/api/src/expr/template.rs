@@ -61,16 +61,19 @@ impl Template {
         self.filled.iter().map(|(_, expr)| &expr.reads)
     }
 
-    /// `escape` appends what the event supplies. The error is the span of a part that has no text.
-    pub fn fill<'a>(
-        &'a self,
-        env: &Env<'a>,
-        escape: impl Fn(&str, &mut String),
-        out: &mut String,
-    ) -> Result<(), Span> {
+    /// Fills the word in as a path, in which each value stays one plain part of a name. The error is the
+    /// span of a value that has no text.
+    pub fn fill_path<'a>(&'a self, env: &Env<'a>, out: &mut String) -> Result<(), Span> {
         for (text, expr) in &self.filled {
             out.push_str(text);
-            escape(expr.open(env).to_text(env.arena()).ok_or(expr.span)?, out);
+            let supplied = expr.open(env).to_text(env.arena()).filter(|text| !text.is_empty());
+            for (index, letter) in supplied.ok_or(expr.span)?.char_indices() {
+                if letter.is_ascii_control() || matches!((index, letter), (_, '/' | '\\' | '%') | (0, '.')) {
+                    out.push_str(&format!("%{:02X}", u32::from(letter)));
+                } else {
+                    out.push(letter);
+                }
+            }
         }
         out.push_str(&self.tail);
         Ok(())

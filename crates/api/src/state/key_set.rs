@@ -16,6 +16,11 @@ pub struct Strings {
 }
 
 impl Strings {
+    /// Has room for this many short strings.
+    pub fn with_capacity(count: usize) -> Self {
+        Self { bytes: Vec::with_capacity(count * 24), ends: Vec::with_capacity(count) }
+    }
+
     /// Adds whatever `write` appends as one string, and returns it.
     #[inline]
     pub fn push_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> &[u8] {
