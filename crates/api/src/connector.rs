@@ -19,6 +19,17 @@ pub enum Fault {
     Closed,
 }
 
+impl Fault {
+    /// For where there is no trying again and nothing to reject.
+    pub fn into_error(self) -> Diagnostic {
+        match self {
+            Self::Retry { cause, .. } | Self::Reject(cause) => Diagnostic::error(cause),
+            Self::Fatal(error) => error,
+            Self::Closed => Diagnostic::error("the run has stopped"),
+        }
+    }
+}
+
 impl From<Diagnostic> for Fault {
     fn from(error: Diagnostic) -> Self {
         Self::Fatal(error)

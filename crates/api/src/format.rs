@@ -113,10 +113,6 @@ pub trait Writer: Send + Sync {
     fn document(&self, _existing: &[u8]) -> Result<Box<dyn Document>> {
         Ok(Box::new(Plain))
     }
-
-    fn needs(&self) -> Fields {
-        Fields::All
-    }
 }
 
 /// Where printed text is going.

@@ -1,1 +1,24 @@
+//! The planner and the drivers. It is handed a registry, and knows no part by name.
+//!
+//! One worker carries a chunk all the way, from reading it to writing what came of it. Whatever must
+//! happen in input order happens behind a [`gate::Gate`], which every item passes in turn.
 
+mod backoff;
+mod checkpoint;
+mod counts;
+mod flow;
+mod gate;
+mod input;
+mod ledger;
+mod plan;
+mod rejects;
+mod run;
+mod settings;
+mod sink;
+mod worker;
+
+pub use checkpoint::Checkpoint;
+pub use counts::StageCounts;
+pub use plan::Plan;
+pub use run::{Ending, Progress, Report, run};
+pub use settings::{CheckpointStore, Reporter, Settings};

@@ -62,6 +62,12 @@ impl Diagnostic {
         self
     }
 
+    /// Says what the message is about, such as the file that was being read.
+    pub fn about(mut self, subject: &str) -> Self {
+        self.0.message = format!("{subject}: {}", self.0.message);
+        self
+    }
+
     pub fn help(mut self, text: impl Into<String>) -> Self {
         self.0.help = Some(text.into());
         self

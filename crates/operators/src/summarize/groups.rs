@@ -40,10 +40,20 @@ pub struct Groups {
     /// What the aggregates hold beyond their fixed size.
     used: usize,
     /// The rows that came after memory was full, and how many they are.
+    #[serde(serialize_with = "refuse_late_rows")]
     late: Option<(Sorter, u64)>,
     /// With late rows: all finished groups, in the order in which they were first seen.
     finished: Option<Sorter>,
     given: usize,
+}
+
+/// Prepared values mean something only to the process that prepared them.
+fn refuse_late_rows<S: Serializer>(late: &Option<(Sorter, u64)>, out: S) -> Result<S::Ok, S::Error> {
+    if late.is_none() {
+        out.serialize_none()
+    } else {
+        Err(serde::ser::Error::custom("it has outgrown memory"))
+    }
 }
 
 impl Groups {

@@ -1,0 +1,75 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use weir_api::time::{TimeZone, parse_zone};
+use weir_api::{FromWord, Size};
+
+const EXAMPLES: &str = "Examples:
+  weir 'from dns.json.gz | where id.orig_h in 10.0.0.0/8 | top query | head 10'
+  weir 'from logs/*.csv | summarize bytes = sum(size) by host | to totals.json'
+  tail -f app.json | weir 'where level == \"error\" | select time, message'";
+
+/// Collects, parses, shapes and routes security and operations events.
+#[derive(Parser)]
+#[command(name = "weir", version, disable_help_subcommand = true, arg_required_else_help = true, after_help = EXAMPLES)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub input: Input,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Prints how a pipeline would run
+    Explain(Input),
+    /// Checks a pipeline file, a folder of them or a pipeline's text, without connecting to anything
+    Check { path: String },
+    /// Describes an operator, connector, format or function, or lists them
+    Help { name: Option<String> },
+    /// Prints a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Input {
+    /// The pipeline, in quotes
+    pub pipeline: Vec<String>,
+    /// Reads the pipeline from a file
+    #[arg(short, long, conflicts_with = "pipeline")]
+    pub file: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Options {
+    /// Adds rejected records to this file, as JSON lines
+    #[arg(long, global = true, value_name = "FILE")]
+    pub rejects: Option<PathBuf>,
+    /// Prints what became of each stage's events
+    #[arg(long, global = true)]
+    pub stats: bool,
+    /// How many workers to use [default: one for each core, up to 16]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub threads: Option<u16>,
+    /// How much one operator may hold in memory before it spills to disk or refuses
+    #[arg(long, global = true, value_name = "SIZE", default_value = "512Mi", value_parser = size)]
+    pub memory: Size,
+    /// Where weir keeps what outlasts a run [default: the user's state folder]
+    #[arg(long, global = true, value_name = "DIR", env = "WEIR_STATE")]
+    pub state: Option<PathBuf>,
+    /// The zone of times that name none, such as UTC or Europe/Oslo [default: the machine's]
+    #[arg(long, global = true, value_name = "ZONE", value_parser = zone)]
+    pub timezone: Option<TimeZone>,
+}
+
+fn size(word: &str) -> Result<Size, String> {
+    Size::from_word(word).map_err(|expected| format!("expected {expected}"))
+}
+
+fn zone(word: &str) -> Result<TimeZone, &'static str> {
+    parse_zone(word).ok_or("expected a name such as Europe/Oslo, or an offset such as +02:00")
+}

@@ -1,0 +1,80 @@
+//! A turnstile that lets numbered items through in order.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+/// The turn is usually microseconds away, and waking a sleeping thread takes longer than that.
+const YIELDS_BEFORE_SLEEP: usize = 400;
+
+#[repr(align(128))]
+pub struct Gate<T> {
+    next: AtomicU64,
+    value: Mutex<T>,
+    turned: Condvar,
+}
+
+/// An item's place in the order.
+#[derive(Clone, Copy)]
+pub struct Ticket<'r> {
+    pub number: u64,
+    /// Set when the run is over, after which no turn comes.
+    pub halted: &'r AtomicBool,
+}
+
+/// Dropping it lets the next item in.
+pub struct Inside<'g, T> {
+    gate: &'g Gate<T>,
+    value: MutexGuard<'g, T>,
+}
+
+impl<T> Gate<T> {
+    pub fn new(value: T) -> Self {
+        Self { next: AtomicU64::new(0), value: Mutex::new(value), turned: Condvar::new() }
+    }
+
+    /// Waits for the items before this one. `None` if the run is over.
+    pub fn enter(&self, ticket: Ticket) -> Option<Inside<'_, T>> {
+        let is_due = || self.next.load(Ordering::Acquire) == ticket.number;
+        for _ in (0..YIELDS_BEFORE_SLEEP).take_while(|_| !is_due()) {
+            std::thread::yield_now();
+        }
+        let mut value = self.value.lock();
+        while !ticket.halted.load(Ordering::Acquire) {
+            if is_due() {
+                return Some(Inside { gate: self, value });
+            }
+            self.turned.wait_for(&mut value, Duration::from_millis(200));
+        }
+        None
+    }
+
+    /// Takes the value out of turn, once the run is over. `None` if a worker is stuck inside.
+    pub fn seize(&self) -> Option<MutexGuard<'_, T>> {
+        self.turned.notify_all();
+        self.value.try_lock_for(Duration::from_secs(2))
+    }
+}
+
+impl<T> Drop for Inside<'_, T> {
+    fn drop(&mut self) {
+        self.gate.next.fetch_add(1, Ordering::Release);
+        self.gate.turned.notify_all();
+    }
+}
+
+impl<T> Deref for Inside<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<T> DerefMut for Inside<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.value
+    }
+}

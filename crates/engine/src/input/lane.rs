@@ -1,0 +1,165 @@
+//! One ordered run of bytes, and the record that is left unfinished between its blocks.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use parking_lot::Mutex;
+use weir_api::{Ack, Context, Diagnostic, MAX_RECORD, Piece, Reader, Rejection, Result, Splitter, Supply};
+
+use super::Block;
+
+/// A tail longer than this is searched again only once it has doubled, which keeps long records linear.
+const SHORT_TAIL: usize = 256 << 10;
+/// How much of an over-long record its dead letter holds.
+const EXCERPT: usize = 64 << 10;
+
+pub struct Lane {
+    pub name: String,
+    /// `None` for bytes that are not read as events.
+    pub reader: Option<Arc<dyn Reader>>,
+    /// How many line breaks are done with. Only the ledger touches it.
+    pub lines: AtomicU64,
+    cutting: Mutex<Cutting>,
+}
+
+struct Cutting {
+    splitter: Option<Box<dyn Splitter>>,
+    tail: Vec<u8>,
+    /// How long the tail was when it was last searched.
+    searched: usize,
+    /// The rest of an over-long line is being passed over.
+    skipping: bool,
+    /// Where in the lane the tail starts.
+    offset: u64,
+    /// Each is owed once the lane is cut up to its offset.
+    acks: VecDeque<(u64, Ack)>,
+}
+
+/// The whole records of one block.
+#[derive(Default)]
+pub struct Cutout {
+    /// Where they are in the block's buffer. Pieces are counted from the start of this.
+    pub bytes: Range<usize>,
+    pub pieces: Vec<Piece>,
+    /// Where in the lane they start.
+    pub offset: u64,
+    pub acks: Vec<Ack>,
+}
+
+impl Lane {
+    /// `offset` is where in the object the first byte stands.
+    pub fn new(name: &str, reader: Option<Arc<dyn Reader>>, offset: u64) -> Arc<Self> {
+        let splitter = reader.as_ref().map(|reader| reader.splitter());
+        let cutting = Cutting {
+            splitter,
+            tail: Vec::new(),
+            searched: 0,
+            skipping: false,
+            offset,
+            acks: VecDeque::new(),
+        };
+        Arc::new(Self {
+            name: name.to_owned(),
+            reader,
+            lines: AtomicU64::new(0),
+            cutting: Mutex::new(cutting),
+        })
+    }
+
+    pub fn has_tail(&self) -> bool {
+        self.cutting.try_lock().is_some_and(|cutting| !cutting.tail.is_empty())
+    }
+
+    /// Joins the block to the tail, and cuts off the whole records. Blocks must come in order.
+    pub fn cut(&self, block: &mut Block, supply: Supply, ack: Ack, cx: &Context) -> Result<Cutout> {
+        let cutting = &mut *self.cutting.lock();
+        let (offset, length) = (cutting.offset, cutting.tail.len() + block.bytes.len());
+        if ack.is_awaited() {
+            cutting.acks.push_back((offset + length as u64, ack));
+        }
+        if let Some(start) = block.bytes.start.checked_sub(cutting.tail.len()) {
+            block.buffer[start..block.bytes.start].copy_from_slice(&cutting.tail);
+            block.bytes.start = start;
+        } else {
+            cutting.tail.extend_from_slice(&block.buffer[block.bytes.clone()]);
+            let is_soon = length < (2 * cutting.searched).min(MAX_RECORD) && length > SHORT_TAIL;
+            if is_soon
+                && (supply == Supply::Flowing || (supply != Supply::Ended && length == cutting.searched))
+            {
+                return Ok(Cutout { offset, ..Cutout::default() });
+            }
+            *block = Block { buffer: std::mem::take(&mut cutting.tail), bytes: 0..length };
+        }
+        let mut pieces = Vec::new();
+        let used = cutting.split(&block.buffer[block.bytes.clone()], supply, &mut pieces, cx);
+        let used = used.map_err(|error| error.about(&self.name))?;
+        let end = block.bytes.start + used;
+        if used == 0 && block.bytes.start == 0 && block.buffer.len() == length {
+            cutting.tail = std::mem::take(&mut block.buffer);
+        } else {
+            cutting.tail.clear();
+            cutting.tail.extend_from_slice(&block.buffer[end..block.bytes.end]);
+        }
+        (cutting.searched, cutting.offset) = (cutting.tail.len(), offset + used as u64);
+        let owed = cutting.acks.iter().take_while(|(end, _)| *end <= cutting.offset).count();
+        Ok(Cutout {
+            bytes: block.bytes.start..end,
+            pieces,
+            offset,
+            acks: cutting.acks.drain(..owed).map(|(_, ack)| ack).collect(),
+        })
+    }
+}
+
+impl Cutting {
+    /// Returns how many bytes are done with.
+    fn split(
+        &mut self,
+        input: &[u8],
+        supply: Supply,
+        pieces: &mut Vec<Piece>,
+        cx: &Context,
+    ) -> Result<usize> {
+        let Some(splitter) = &mut self.splitter else { return Ok(input.len()) };
+        let mut at = 0;
+        loop {
+            if self.skipping {
+                let Some(newline) = memchr::memchr(b'\n', &input[at..]) else { return Ok(input.len()) };
+                (at, self.skipping) = (at + newline + 1, false);
+            }
+            let window = &input[at..input.len().min(at + MAX_RECORD)];
+            let supply = if at + window.len() < input.len() { Supply::Flowing } else { supply };
+            if window.is_empty() && supply != Supply::Ended {
+                return Ok(at);
+            }
+            match splitter.split(window, supply, cx)? {
+                Some(cut) => {
+                    pieces.push(Piece { bytes: at..at + cut.length, context: cut.context });
+                    at += cut.length;
+                    if at == input.len() {
+                        return Ok(at);
+                    }
+                }
+                None if window.len() < MAX_RECORD => return Ok(at),
+                None => {
+                    let overflow = splitter.overflow(window);
+                    let reason = format!("a record is longer than the limit of {} MiB", MAX_RECORD >> 20);
+                    if !overflow.skip_line {
+                        return Err(Diagnostic::error(reason)
+                            .help(overflow.hint.unwrap_or("check that this is the right format")));
+                    }
+                    let reason = overflow.hint.map_or(reason.clone(), |hint| format!("{reason}; {hint}"));
+                    let line = &window[..memchr::memchr(b'\n', &window[..EXCERPT]).unwrap_or(EXCERPT)];
+                    cx.notes.borrow_mut().rejections.push(Rejection {
+                        origin: (at..at).into(),
+                        data: Some(line.to_vec()),
+                        reason,
+                    });
+                    self.skipping = true;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! A pipeline that is checked and ready to run. Nothing here changes during a run.
+
+mod bridge;
+mod build;
+mod explain;
+
+use std::sync::Arc;
+
+pub use bridge::Bridge;
+use weir_api::{
+    AnyOperator, CodecDef, Demand, Expr, Fields, Reader, Registry, Result, Secrets, Source, SourceFacts,
+    Span, Target, Transform, Watch, Writer,
+};
+
+use crate::counts::Role;
+
+pub struct Plan {
+    pub(crate) registry: Arc<Registry>,
+    pub(crate) secrets: Arc<Secrets>,
+    /// More than one only where the pipeline reads what it has written.
+    pub(crate) segments: Vec<Segment>,
+    pub(crate) stages: Vec<StageInfo>,
+    pub(crate) watches: Vec<Arc<Watch>>,
+    /// The run goes on until it is stopped.
+    pub(crate) endless: bool,
+}
+
+pub(crate) struct StageInfo {
+    pub name: String,
+    /// The operator as it was written.
+    pub text: String,
+    pub span: Span,
+    pub role: Role,
+}
+
+pub(crate) struct Segment {
+    pub source: Box<dyn Source>,
+    pub facts: SourceFacts,
+    pub codecs: Vec<&'static CodecDef>,
+    pub reading: Reading,
+    /// The stage that reading is counted under.
+    pub stage: usize,
+    pub needed: Fields,
+    pub nodes: Vec<Node>,
+    /// Where it writes the next segment's input.
+    pub bridge: Option<Bridge>,
+}
+
+pub(crate) enum Reading {
+    /// The bytes are not read as events.
+    Raw,
+    Implied,
+    Given(Arc<dyn Reader>),
+}
+
+pub(crate) struct Node {
+    pub stage: usize,
+    pub action: Action,
+}
+
+pub(crate) enum Action {
+    Transform(Box<dyn Transform>),
+    Ordered(Ordered),
+    Branch { condition: Box<Expr>, then: Vec<Node>, otherwise: Vec<Node> },
+    Fork(Vec<Node>),
+    Discard,
+    Sink(SinkPlan),
+}
+
+pub(crate) struct Ordered {
+    pub operator: Box<dyn AnyOperator>,
+    /// When it is done, the stages after it see the end at once. Not so inside an `if`, where the order in
+    /// which the branches rejoin would then depend on the batches.
+    pub may_end_early: bool,
+    /// When it is done nothing wants more input, because no sink comes before it.
+    pub stops_input: bool,
+}
+
+pub(crate) struct SinkPlan {
+    /// `None` for bytes that were never events.
+    pub writer: Option<Box<dyn Writer>>,
+    pub codec: Option<(&'static CodecDef, u32)>,
+    pub target: Target,
+}
+
+impl Plan {
+    /// Checks a pipeline without touching its sources or sinks. Open ends become standard input and
+    /// output, as JSON. `secrets` gathers what messages must leave out, also when this fails.
+    pub fn new(text: &str, registry: Arc<Registry>, secrets: Arc<Secrets>) -> Result<Self> {
+        let compiled = weir_api::compile(text, &registry, &secrets)?;
+        let (segments, stages, endless) = build::plan(compiled.block, text, &registry)?;
+        Ok(Self { registry, secrets, segments, stages, watches: compiled.watches, endless })
+    }
+
+    pub fn is_endless(&self) -> bool {
+        self.endless
+    }
+
+    /// Tells every stage what the later ones use.
+    pub(crate) fn push_down(&mut self) {
+        for segment in &mut self.segments {
+            segment.needed = demand(&mut segment.nodes, Demand::every(Fields::NONE)).fields;
+        }
+    }
+
+    /// Every node, in the order of the text.
+    pub(crate) fn nodes(&self) -> Vec<&Node> {
+        let mut all = Vec::new();
+        self.segments.iter().for_each(|segment| list(&segment.nodes, &mut all));
+        all
+    }
+}
+
+pub(crate) fn list<'p>(nodes: &'p [Node], all: &mut Vec<&'p Node>) {
+    for node in nodes {
+        all.push(node);
+        match &node.action {
+            Action::Branch { then, otherwise, .. } => {
+                [then, otherwise].into_iter().for_each(|nodes| list(nodes, all))
+            }
+            Action::Fork(nodes) => list(nodes, all),
+            _ => {}
+        }
+    }
+}
+
+fn demand(nodes: &mut [Node], downstream: Demand) -> Demand {
+    let nothing = || Demand::every(Fields::NONE);
+    nodes.iter_mut().rfold(downstream, |downstream, node| match &mut node.action {
+        Action::Transform(transform) => transform.needs(downstream),
+        Action::Ordered(ordered) => ordered.operator.needs(downstream),
+        Action::Branch { condition, then, otherwise } => {
+            let after = Demand::every(downstream.fields);
+            demand(then, after.clone()).filtered([&demand(otherwise, after).fields, &condition.reads])
+        }
+        Action::Fork(nodes) => downstream.filtered([&demand(nodes, nothing()).fields]),
+        Action::Discard => nothing(),
+        // A sink may reject an event, and what it then stores must be whole.
+        Action::Sink(_) => Demand::default(),
+    })
+}

@@ -1,0 +1,111 @@
+//! Dead letters: rejected records as JSON lines. `docs/running.md` describes the format.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use weir_api::{Arena, Diagnostic, Record, Result, Secrets, Time, Value, json};
+
+const VERSION: i64 = 1;
+
+pub struct Letter<'l> {
+    /// The source, line and byte offset, for a record that was read rather than made.
+    pub place: Option<(&'l str, u64, u64)>,
+    pub stage: &'l str,
+    pub reason: &'l str,
+    pub data: &'l [u8],
+}
+
+pub struct DeadLetters {
+    /// Each is opened for its first letter, unless the user named it.
+    files: Vec<(PathBuf, Option<File>)>,
+    pending: Vec<u8>,
+    is_synced: bool,
+    pub count: u64,
+}
+
+impl DeadLetters {
+    /// `state` is given if the source cannot be read again.
+    pub fn new(chosen: Option<&Path>, state: Option<&Path>) -> Result<Self> {
+        let chosen = chosen.map(|path| {
+            Ok::<_, Diagnostic>((path.to_owned(), Some(open(path).map_err(|error| failed(path, &error))?)))
+        });
+        let name = || format!("{}-{}.jsonl", Time::now().strftime("%Y%m%dT%H%M%S%.6fZ"), std::process::id());
+        let stored = state.map(|folder| (folder.join("rejects").join(name()), None));
+        Ok(Self {
+            files: chosen.transpose()?.into_iter().chain(stored).collect(),
+            pending: Vec::new(),
+            is_synced: true,
+            count: 0,
+        })
+    }
+
+    pub fn add(&mut self, letter: &Letter, secrets: &Secrets) {
+        self.count += 1;
+        if self.files.is_empty() {
+            return;
+        }
+        let (source, reason) =
+            (letter.place.map(|(source, ..)| secrets.mask(source)), secrets.mask(letter.reason));
+        let fields = [
+            ("version", Value::Int(VERSION)),
+            ("time", Value::Time(Time::now())),
+            ("source", source.as_deref().map_or(Value::Null, Value::Text)),
+            ("line", letter.place.map_or(Value::Null, |(_, line, _)| line.into())),
+            ("offset", letter.place.map_or(Value::Null, |(.., offset)| offset.into())),
+            ("stage", Value::Text(letter.stage)),
+            ("reason", Value::Text(&reason)),
+            std::str::from_utf8(letter.data)
+                .map_or(("data_base64", Value::Bytes(letter.data)), |text| ("data", Value::Text(text))),
+        ];
+        json::write_record(Record::from_pairs(fields, &Arena::new()), &mut self.pending);
+        self.pending.push(b'\n');
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        if self.pending.is_empty() {
+            return Ok(());
+        }
+        for (path, file) in &mut self.files {
+            let mut write = || match file {
+                Some(file) => file.write_all(&self.pending),
+                None => file.insert(open(path)?).write_all(&self.pending),
+            };
+            write().map_err(|error| failed(path, &error))?;
+        }
+        self.pending.clear();
+        self.is_synced = false;
+        Ok(())
+    }
+
+    pub fn sync(&mut self) -> Result<()> {
+        if std::mem::replace(&mut self.is_synced, true) {
+            return Ok(());
+        }
+        for (path, file) in self.files.iter().filter(|(path, _)| path.is_file()) {
+            let folder = || File::open(std::path::absolute(path)?.parent().unwrap_or(path))?.sync_all();
+            file.iter()
+                .try_for_each(File::sync_data)
+                .and_then(|()| folder())
+                .map_err(|error| failed(path, &error))?;
+        }
+        Ok(())
+    }
+
+    /// The first of the files that the letters are in.
+    pub fn path(&self) -> Option<&Path> {
+        self.files.first().map(|(path, _)| path.as_path()).filter(|_| self.count > 0)
+    }
+}
+
+/// Rejects are raw input, so only their owner may read them.
+fn open(path: &Path) -> io::Result<File> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    File::options().append(true).create(true).mode(0o600).open(path)
+}
+
+fn failed(path: &Path, error: &io::Error) -> Diagnostic {
+    Diagnostic::error(format!("cannot store rejects in {}: {error}", path.display()))
+        .help("choose another place with `--rejects` or `--state`")
+}

@@ -1,0 +1,342 @@
+//! Starting a plan's threads, keeping time for them, and ending the run.
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use weir_api::{Ack, Diagnostic, Result};
+
+use crate::counts::{Role, Tally};
+use crate::flow::{Held, Phase};
+use crate::gate::Gate;
+use crate::input::{Intake, Work, drive_source};
+use crate::ledger::Ledger;
+use crate::plan::Action;
+use crate::rejects::DeadLetters;
+use crate::sink::SinkState;
+use crate::worker::Worker;
+use crate::{Plan, Settings, StageCounts};
+
+/// Deep values are walked by recursion. Pages that are never touched cost nothing.
+const STACK: usize = 64 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Complete,
+    /// A finite run was abandoned, and replaced nothing.
+    Interrupted,
+}
+
+pub struct Report {
+    pub ending: Result<Ending>,
+    pub stages: Vec<StageCounts>,
+    pub rejected: u64,
+    /// Where the rejects are stored.
+    pub rejects: Option<PathBuf>,
+    /// How many bytes the source gave.
+    pub bytes: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Progress {
+    pub bytes: u64,
+    /// Zero if it is not known.
+    pub total: u64,
+    pub is_live: bool,
+}
+
+/// What all threads of a run share.
+pub(crate) struct Shared {
+    pub plan: Plan,
+    pub settings: Settings,
+    pub segments: Vec<Running>,
+    /// By stage.
+    gates: Vec<StageGate>,
+    pub has_sinks: bool,
+    /// The input trickles, so sinks show what they have at every tick.
+    pub is_live: AtomicBool,
+    /// A source waits to hear that its events are safe.
+    pub owes_acks: AtomicBool,
+    pub received: Arc<AtomicU64>,
+    pub expected: AtomicU64,
+    /// The lanes' positions at the last barrier.
+    pub positions: Mutex<BTreeMap<String, u64>>,
+    endings: mpsc::Sender<(usize, Result<()>)>,
+}
+
+pub(crate) struct Running {
+    pub intake: Intake,
+    /// Whether reading has failed.
+    pub cutting: Gate<bool>,
+    pub ledger: Gate<Ledger>,
+    pub halted: AtomicBool,
+}
+
+enum StageGate {
+    None,
+    Operator(Box<Gate<Held>>),
+    Sink(Box<Gate<SinkState>>),
+}
+
+/// Runs a plan to its end. `progress` is called at every tick.
+pub fn run(mut plan: Plan, settings: Settings, progress: impl FnMut(Progress)) -> Report {
+    if settings.pushdown {
+        plan.push_down();
+    }
+    let (endings, ended) = mpsc::channel();
+    let shared = match Shared::new(plan, settings, endings) {
+        Ok(shared) => Arc::new(shared),
+        Err(error) => {
+            return Report { ending: Err(error), stages: Vec::new(), rejected: 0, rejects: None, bytes: 0 };
+        }
+    };
+    let ending = start(&shared).and_then(|()| shared.watch(&ended, progress));
+    shared.conclude(ending)
+}
+
+/// The threads are not joined, because a source may be stuck in a read that no one needs any more.
+fn start(shared: &Arc<Shared>) -> Result<()> {
+    for segment in 0..shared.segments.len() {
+        for thread in 0..=shared.settings.threads {
+            let shared = shared.clone();
+            let work = move || {
+                let work = || {
+                    if thread == 0 {
+                        drive_source(&shared, segment)
+                    } else {
+                        Worker::new(&shared, segment).run()
+                    }
+                };
+                if catch_unwind(AssertUnwindSafe(work)).is_err() {
+                    shared.finish(
+                        segment,
+                        Err(Diagnostic::error("weir has hit a fault of its own")
+                            .help("please report the message above")),
+                    );
+                }
+            };
+            std::thread::Builder::new()
+                .stack_size(STACK)
+                .spawn(work)
+                .map_err(|error| Diagnostic::from(error).about("cannot start a thread"))?;
+        }
+    }
+    Ok(())
+}
+
+impl Shared {
+    fn new(plan: Plan, settings: Settings, endings: mpsc::Sender<(usize, Result<()>)>) -> Result<Self> {
+        let mut gates: Vec<_> = plan.stages.iter().map(|_| StageGate::None).collect();
+        let mut saved = settings.restore.as_ref().map(|checkpoint| checkpoint.states.iter());
+        let mismatch = || Diagnostic::error("the checkpoint is of another pipeline");
+        for node in plan.nodes() {
+            let stage = &plan.stages[node.stage];
+            gates[node.stage] = match &node.action {
+                Action::Ordered(ordered) => {
+                    let state = match saved.as_mut().map(Iterator::next) {
+                        None => ordered.operator.start(),
+                        Some(Some((name, state))) if *name == stage.name => {
+                            ordered.operator.restore(state)?
+                        }
+                        Some(_) => return Err(mismatch()),
+                    };
+                    StageGate::Operator(Gate::new(Held { state, phase: Phase::Running }).into())
+                }
+                Action::Sink(sink) => StageGate::Sink(
+                    Gate::new(SinkState::open(sink, plan.endless).map_err(|error| error.at(stage.span))?)
+                        .into(),
+                ),
+                _ => StageGate::None,
+            };
+        }
+        if saved.is_some_and(|rest| rest.len() > 0) {
+            return Err(mismatch());
+        }
+        let running = plan.segments.iter().map(|segment| {
+            let letters = DeadLetters::new(
+                settings.rejects.as_deref(),
+                settings.state.as_deref().filter(|_| !segment.facts.replayable),
+            )?;
+            Ok(Running {
+                intake: Intake::new(settings.chunk, 2 * settings.threads + 6),
+                cutting: Gate::new(false),
+                ledger: Gate::new(Ledger::new(plan.stages.len(), letters, settings.restore.as_ref())),
+                halted: AtomicBool::new(false),
+            })
+        });
+        Ok(Self {
+            segments: running.collect::<Result<_>>()?,
+            has_sinks: gates.iter().any(|gate| matches!(gate, StageGate::Sink(_))),
+            gates,
+            is_live: plan.segments[0].facts.endless.into(),
+            owes_acks: false.into(),
+            received: Arc::default(),
+            expected: 0.into(),
+            positions: Mutex::new(
+                settings.restore.as_ref().map(|checkpoint| checkpoint.positions.clone()).unwrap_or_default(),
+            ),
+            endings,
+            plan,
+            settings,
+        })
+    }
+
+    pub fn operator(&self, stage: usize) -> &Gate<Held> {
+        let StageGate::Operator(gate) = &self.gates[stage] else {
+            unreachable!("every ordered operator has a gate")
+        };
+        gate
+    }
+
+    pub fn sink(&self, stage: usize) -> &Gate<SinkState> {
+        let StageGate::Sink(gate) = &self.gates[stage] else { unreachable!("every sink has a gate") };
+        gate
+    }
+
+    pub fn warn(&self, warning: Diagnostic) {
+        (self.settings.reporter)(warning);
+    }
+
+    pub fn is_halted(&self) -> bool {
+        self.segments.iter().all(|running| running.halted.load(Acquire))
+    }
+
+    /// Stops the source of the segment that `stage` is in.
+    pub fn stop_input(&self, stage: usize) {
+        let segment = self.plan.segments.iter().rposition(|segment| segment.stage <= stage).unwrap_or(0);
+        self.segments[segment].intake.close(true);
+    }
+
+    pub fn finish(&self, segment: usize, outcome: Result<()>) {
+        self.halt(segment);
+        // No one listens once the run has ended for another reason.
+        _ = self.endings.send((segment, outcome));
+    }
+
+    fn halt(&self, segment: usize) {
+        self.segments[segment].halted.store(true, Release);
+        self.segments[segment].intake.close(true);
+    }
+
+    /// Keeps time until every segment has ended.
+    fn watch(
+        &self,
+        ended: &mpsc::Receiver<(usize, Result<()>)>,
+        mut progress: impl FnMut(Progress),
+    ) -> Result<Ending> {
+        let (mut left, mut trickle) = (self.segments.len(), Trickle::default());
+        let is_stateless = self.gates.iter().all(|gate| !matches!(gate, StageGate::Operator(_)));
+        let may_settle =
+            self.plan.endless && left == 1 && (is_stateless || self.settings.checkpoints.is_some());
+        loop {
+            if let Ok((segment, outcome)) = ended.recv_timeout(self.settings.tick) {
+                outcome?;
+                self.plan.segments[segment].bridge.iter().for_each(|bridge| bridge.close());
+                left -= 1;
+            }
+            // This comes before the end, because the signal may be what ended the program that feeds the pipe.
+            if self.settings.interrupt.load(Relaxed) {
+                if !self.plan.endless {
+                    return Ok(Ending::Interrupted);
+                }
+                self.segments[0].intake.close(false);
+            }
+            if left == 0 {
+                return Ok(Ending::Complete);
+            }
+            let is_barrier =
+                may_settle && (self.owes_acks.load(Relaxed) || self.settings.checkpoints.is_some());
+            let tick = |running: &Running| {
+                running.intake.tick(if is_barrier { Work::Barrier } else { Work::Tick }, self.settings.tick)
+            };
+            let (is_idle, bytes) =
+                (self.segments.iter().map(tick).collect::<Vec<_>>()[0], self.received.load(Relaxed));
+            let is_live = self.plan.segments[0].facts.may_trickle
+                && trickle.observe(bytes, is_idle, self.settings.tick);
+            let was_live = self.is_live.fetch_or(is_live, Relaxed);
+            progress(Progress { bytes, total: self.expected.load(Relaxed), is_live: is_live || was_live });
+        }
+    }
+
+    /// Commits the outputs and answers the source if all went well, and otherwise undoes what it can.
+    fn conclude(&self, mut ending: Result<Ending>) -> Report {
+        (0..self.segments.len()).for_each(|segment| self.halt(segment));
+        let mut ledgers: Vec<_> = self.segments.iter().filter_map(|running| running.ledger.seize()).collect();
+        let mut tallies = vec![Tally::default(); self.plan.stages.len()];
+        for ledger in &mut ledgers {
+            tallies.iter_mut().zip(&ledger.tallies).for_each(|(total, tally)| *total += *tally);
+            ledger.show_warnings(true, self);
+        }
+        let rejected: u64 = ledgers.iter().map(|ledger| ledger.letters.count).sum();
+        let written: u64 = self
+            .plan
+            .stages
+            .iter()
+            .zip(&tallies)
+            .filter(|(stage, _)| stage.role == Role::Writes)
+            .map(|(_, tally)| tally.sent)
+            .sum();
+        let read = tallies[self.plan.segments[0].stage];
+        if matches!(ending, Ok(Ending::Complete)) {
+            self.plan
+                .watches
+                .iter()
+                .filter_map(|watch| watch.take_warning(true))
+                .for_each(|warning| self.warn(warning));
+            if rejected > 0 && (read.sent == 0 || (rejected >= read.received && written == 0)) {
+                let error = Diagnostic::error("every record was rejected");
+                ending = Err(if read.sent == 0 {
+                    error.help("if the input is in another format, name it with `read FORMAT`")
+                } else {
+                    error
+                });
+            } else if let Err(error) = ledgers.iter_mut().try_for_each(|ledger| ledger.letters.sync()) {
+                ending = Err(error);
+            }
+        }
+        for (stage, gate) in self.plan.stages.iter().zip(&self.gates) {
+            let StageGate::Sink(gate) = gate else { continue };
+            match (gate.seize(), &ending) {
+                (Some(mut sink), Ok(Ending::Complete)) => {
+                    ending = sink.commit().map(|()| Ending::Complete).map_err(|error| error.at(stage.span))
+                }
+                (Some(mut sink), _) => sink.abandon(self),
+                (None, _) => ending = ending.and(Ok(Ending::Interrupted)),
+            }
+        }
+        let is_complete = matches!(ending, Ok(Ending::Complete));
+        ledgers
+            .iter_mut()
+            .flat_map(|ledger| ledger.acks.drain(..))
+            .filter(|_| is_complete)
+            .for_each(Ack::deliver);
+        let stages = self.plan.stages.iter().zip(tallies).map(|(stage, tally)| {
+            tally.explain(&self.plan.secrets.mask(&stage.text), stage.role, is_complete)
+        });
+        let rejects = ledgers.iter().find_map(|ledger| ledger.letters.path()).map(PathBuf::from);
+        Report { ending, stages: stages.collect(), rejected, rejects, bytes: self.received.load(Relaxed) }
+    }
+}
+
+/// Tells a pipe that only trickles from one that is being filled as fast as it can be.
+#[derive(Default)]
+struct Trickle {
+    /// When the workers began to wait, and how many bytes had come by then.
+    quiet: Option<(Instant, u64)>,
+}
+
+impl Trickle {
+    const LITTLE: u64 = 256 << 10;
+
+    /// A pipe that has given much gets longer to recover from a stall. Silence before the first byte never counts.
+    fn observe(&mut self, bytes: u64, is_idle: bool, tick: Duration) -> bool {
+        self.quiet.take_if(|(_, before)| !is_idle || bytes - *before >= Self::LITTLE);
+        let patience = tick * if bytes < Self::LITTLE { 9 } else { 100 };
+        bytes > 0 && self.quiet.get_or_insert((Instant::now(), bytes)).0.elapsed() >= patience
+    }
+}

@@ -1,0 +1,62 @@
+//! How a run is set up, apart from its pipeline.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use weir_api::Diagnostic;
+
+use crate::Checkpoint;
+
+/// Shows a warning to the user.
+pub type Reporter = Arc<dyn Fn(Diagnostic) + Send + Sync>;
+
+/// Stores a checkpoint durably, or fails.
+pub type CheckpointStore = Arc<dyn Fn(&Checkpoint) -> std::io::Result<()> + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Settings {
+    pub threads: usize,
+    /// How many bytes one operator may hold in memory.
+    pub budget: usize,
+    /// How many bytes a worker reads at once.
+    pub chunk: usize,
+    /// Whether stages may leave out the fields and events that nothing later uses.
+    pub pushdown: bool,
+    pub colour: bool,
+    /// A file to which all rejects are added.
+    pub rejects: Option<PathBuf>,
+    /// The state folder, which gets the rejects of a source that cannot be read again.
+    pub state: Option<PathBuf>,
+    /// Without a store, an endless pipeline with state acknowledges nothing until it ends.
+    pub checkpoints: Option<CheckpointStore>,
+    pub restore: Option<Checkpoint>,
+    /// How often time is noticed: timers, rotation, flushing, and barriers.
+    pub tick: Duration,
+    pub reporter: Reporter,
+    /// Called before a sink writes to the terminal, to get a progress bar out of its way.
+    pub yield_terminal: Arc<dyn Fn() + Send + Sync>,
+    /// Set it to end an endless run in good order, or to abandon a finite one.
+    pub interrupt: Arc<AtomicBool>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            threads: std::thread::available_parallelism().map_or(1, |cores| cores.get().min(16)),
+            budget: 512 << 20,
+            chunk: 256 << 10,
+            pushdown: true,
+            colour: false,
+            rejects: None,
+            state: None,
+            checkpoints: None,
+            restore: None,
+            tick: Duration::from_millis(100),
+            reporter: Arc::new(drop),
+            yield_terminal: Arc::new(|| {}),
+            interrupt: Arc::default(),
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! The drivers of sinks. Events are printed on every core, then written in order.
+
+mod messages;
+mod objects;
+mod stream;
+
+use std::ops::Range;
+
+use objects::Objects;
+use weir_api::state::Strings;
+use weir_api::{Destination, Diagnostic, Event, Events, Printed, Result, Setting, Target};
+
+use crate::flow::{Moment, Pass};
+use crate::plan::SinkPlan;
+use crate::run::Shared;
+
+/// How many events are printed at once.
+const SLICE: usize = 2048;
+/// How much a worker prints before it waits for its turn. One event may grow into very many.
+const PRINTED_AHEAD: usize = 8 << 20;
+
+/// A worker's buffers for printing.
+#[derive(Default)]
+pub struct Scratch(Vec<Printed>);
+
+/// A sink's state, behind its gate.
+pub struct SinkState {
+    phase: Phase,
+    objects: Objects,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Open,
+    /// Everything is written, but not yet committed.
+    Sealed,
+    /// Its reader has gone away, which is no failure.
+    Closed,
+    Failed,
+}
+
+/// Why writing stopped.
+pub enum Halt {
+    Closed,
+    Failed(Diagnostic),
+}
+
+impl From<Diagnostic> for Halt {
+    fn from(error: Diagnostic) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// Records that cannot be written, each with the reason.
+type Refused = Vec<(usize, String)>;
+
+impl SinkState {
+    /// Opens an output whose name is fixed, so that a run that cannot write it fails before it reads.
+    pub fn open(plan: &SinkPlan, is_endless: bool) -> Result<Self> {
+        let mut objects = Objects::new(is_endless);
+        if let Target::Objects(destination) = &plan.target {
+            objects.open_fixed(plan, destination)?;
+        }
+        Ok(Self { phase: Phase::Open, objects })
+    }
+
+    /// Makes the output final. Every sink of the run has been sealed.
+    pub fn commit(&mut self) -> Result<()> {
+        match self.objects.commit() {
+            Err(Halt::Failed(error)) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Undoes what is not published. What is published gets the rest of its records first.
+    pub fn abandon(&mut self, shared: &Shared) {
+        if self.phase == Phase::Open && shared.is_live.load(std::sync::atomic::Ordering::Relaxed) {
+            // The run has already failed, and its first error is the one to report.
+            _ = self.objects.publish(false, shared);
+        }
+        self.objects = Objects::new(false);
+    }
+}
+
+impl<'a> Pass<'a> {
+    /// Takes all the events, and returns how many were written. `None` if the run is over.
+    pub fn sink(
+        &mut self,
+        stage: usize,
+        plan: &'a SinkPlan,
+        events: &mut Events<'a>,
+        ending: bool,
+    ) -> Option<usize> {
+        let (names, terminal) = match &plan.target {
+            Target::Objects(destination) => {
+                (self.names(destination, events), plan.codec.is_none() && destination.saver.is_terminal())
+            }
+            Target::Messages(_) => (None, false),
+        };
+        let (cx, setting) = (self.cx, Setting { terminal, colour: terminal && self.shared.settings.colour });
+        let print = |slice: &[Event<'a>], printed: &mut Printed| {
+            printed.clear();
+            printed.bytes.shrink_to(PRINTED_AHEAD);
+            plan.writer.iter().for_each(|writer| writer.print(slice, &setting, printed, cx));
+        };
+        let mut buffers = std::mem::take(&mut self.scratch.0);
+        let (mut ahead, mut size) = (0, 0);
+        for slice in events.chunks(SLICE) {
+            buffers.resize_with(buffers.len().max(ahead + 1), Printed::default);
+            print(slice, &mut buffers[ahead]);
+            (size, ahead) = (size + buffers[ahead].bytes.len(), ahead + 1);
+            if size > PRINTED_AHEAD {
+                break;
+            }
+        }
+
+        let mut state = self.shared.sink(stage).enter(self.ticket)?;
+        if terminal && !(events.is_empty() && self.raw.is_empty()) {
+            (self.shared.settings.yield_terminal)();
+        }
+        let mut written = 0;
+        let mut write = |state: &mut SinkState| {
+            for (index, slice) in events.chunks(SLICE).enumerate() {
+                let printed = &mut buffers[if index < ahead { index } else { 0 }];
+                if index >= ahead {
+                    print(slice, printed);
+                }
+                let mut refused = Refused::new();
+                match &plan.target {
+                    Target::Messages(sink) => refused = messages::send(&**sink, printed, self.shared)?,
+                    Target::Objects(destination) => {
+                        for (name, records) in runs(destination, names.as_ref(), index * SLICE, slice.len()) {
+                            refused.extend(state.objects.add(
+                                plan,
+                                destination,
+                                name,
+                                printed,
+                                records,
+                                self.shared,
+                            )?);
+                        }
+                    }
+                }
+                written += slice.len() - refused.len();
+                refused.into_iter().for_each(|(record, reason)| cx.reject_event(&slice[record], reason));
+            }
+            self.keep_up(state, plan, ending)
+        };
+        if state.phase == Phase::Open {
+            match write(&mut state) {
+                Ok(()) => {}
+                Err(Halt::Closed) => state.phase = Phase::Closed,
+                Err(Halt::Failed(error)) => {
+                    state.phase = Phase::Failed;
+                    self.fail(error, stage);
+                }
+            }
+        }
+        self.outcome.is_wanted |= state.phase != Phase::Closed;
+        self.outcome.unfinished |= matches!(state.phase, Phase::Open | Phase::Failed);
+        drop(state);
+        self.scratch.0 = buffers;
+        events.clear();
+        Some(written)
+    }
+
+    /// Does what the item asks for apart from its events.
+    fn keep_up(&self, state: &mut SinkState, plan: &SinkPlan, ending: bool) -> Result<(), Halt> {
+        let objects = &mut state.objects;
+        objects.add_raw(self.raw)?;
+        if ending {
+            objects.seal(self.shared)?;
+            state.phase = Phase::Sealed;
+        } else if let (Moment::Tick(_) | Moment::Barrier(_), Target::Objects(destination)) =
+            (self.moment, &plan.target)
+        {
+            objects.retire_old(destination, self.shared)?;
+            if self.is_live() {
+                objects.publish(matches!(self.moment, Moment::Barrier(_)), self.shared)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Each event's output, if the events choose it. One that names none is rejected.
+    fn names(&self, destination: &'a Destination, events: &mut Events<'a>) -> Option<Strings> {
+        if destination.name.as_fixed().is_some() {
+            return None;
+        }
+        let (mut names, mut name) = (Strings::with_capacity(events.len()), String::new());
+        events.retain(|event| {
+            name.clear();
+            let filled = destination.name.fill_path(&self.cx.env(event), &mut name);
+            match filled {
+                Ok(()) => names.push(name.as_bytes()),
+                Err(_) => self.cx.reject_event(
+                    event,
+                    "a value in the output's name is missing, empty, or not a single value",
+                ),
+            }
+            filled.is_ok()
+        });
+        Some(names)
+    }
+}
+
+/// Groups `count` events from `first` on into runs that go to the same output.
+fn runs<'n>(
+    destination: &'n Destination,
+    names: Option<&'n Strings>,
+    first: usize,
+    count: usize,
+) -> impl Iterator<Item = (&'n str, Range<usize>)> {
+    let mut start = 0;
+    std::iter::from_fn(move || {
+        let (name, end) = match names {
+            _ if start == count => return None,
+            None => (destination.name.as_fixed()?, count),
+            Some(names) => {
+                let name = names.get(first + start);
+                (
+                    std::str::from_utf8(name).ok()?,
+                    (start + 1..count).find(|&next| names.get(first + next) != name).unwrap_or(count),
+                )
+            }
+        };
+        Some((name, std::mem::replace(&mut start, end)..end))
+    })
+}

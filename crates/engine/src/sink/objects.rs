@@ -1,0 +1,242 @@
+//! The open outputs of one sink: opening, rotating, publishing and committing them.
+
+use std::collections::HashMap;
+use std::io::{self, BufReader, Read, Write};
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use weir_api::{Destination, Diagnostic, Document, Fault, Mode, Printed, Result};
+
+use super::stream::OutputStream;
+use super::{Halt, Refused};
+use crate::plan::SinkPlan;
+use crate::run::Shared;
+
+const MAX_OUTPUTS: usize = 100_000;
+/// How many bytes all outputs of a sink may buffer together.
+const MAX_BUFFERED: usize = 24 << 20;
+/// An endless run closes an output that has had no event for this long, and opens it again when one comes.
+const IDLE: Duration = Duration::from_secs(60);
+
+pub struct Objects {
+    open: HashMap<String, Object>,
+    is_endless: bool,
+    buffered: usize,
+}
+
+struct Object {
+    stream: OutputStream,
+    /// `None` for bytes that were never events.
+    document: Option<Box<dyn Document>>,
+    size: u64,
+    opened: Instant,
+    /// When it was last published with news.
+    active: Instant,
+    has_news: bool,
+    is_synced: bool,
+}
+
+fn halt(name: &str) -> impl Fn(io::Error) -> Halt {
+    move |error| match error.kind() {
+        io::ErrorKind::BrokenPipe => Halt::Closed,
+        _ => Diagnostic::error(format!("cannot write {name}: {error}")).into(),
+    }
+}
+
+impl Object {
+    fn open(plan: &SinkPlan, destination: &Destination, name: &str, is_endless: bool) -> Result<Self, Fault> {
+        let about = |error: Diagnostic| error.about(&format!("cannot append to {name}"));
+        let mut output = destination
+            .saver
+            .open(name, Mode { appends: is_endless, rotates: destination.rotation.is_set() })?;
+        let (mut head, mut lacks_line_break) = (Vec::new(), false);
+        if plan.writer.is_some()
+            && let Some((mut existing, last)) = output.existing().map_err(|error| about(error.into()))?
+        {
+            if let Some((codec, _)) = plan.codec {
+                existing = (codec.decoder)(BufReader::new(existing)).map_err(|error| about(error.into()))?;
+            }
+            existing.take(1 << 20).read_to_end(&mut head).map_err(|error| about(error.into()))?;
+            lacks_line_break = plan.codec.is_none() && last != b'\n';
+        }
+        let head = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&head);
+        let document = plan.writer.as_ref().map(|writer| writer.document(head)).transpose().map_err(about)?;
+        let mut stream = OutputStream::new(output, plan.codec, destination.name.as_fixed().is_none());
+        stream
+            .write_all(if lacks_line_break { b"\n" } else { b"" })
+            .and_then(|()| stream.rest())
+            .map_err(|error| about(error.into()))?;
+        let now = Instant::now();
+        Ok(Self { stream, document, size: 0, opened: now, active: now, has_news: false, is_synced: true })
+    }
+
+    fn flush_document(&mut self) -> io::Result<()> {
+        self.document.iter_mut().try_for_each(|document| document.flush(&mut self.stream))
+    }
+
+    fn sync(&mut self) -> io::Result<()> {
+        if std::mem::replace(&mut self.is_synced, true) {
+            Ok(())
+        } else {
+            self.stream.output.sync().and_then(|()| self.stream.rest())
+        }
+    }
+
+    /// Writes the last of it. It is synced only if a source waits for that.
+    fn seal(&mut self, shared: &Shared) -> io::Result<()> {
+        self.flush_document()?;
+        self.stream.finish()?;
+        if shared.owes_acks.load(Relaxed) || shared.settings.checkpoints.is_some() {
+            self.sync()
+        } else {
+            Ok(())
+        }
+    }
+
+    fn close(mut self, shared: &Shared) -> io::Result<()> {
+        self.seal(shared)?;
+        self.stream.output.commit()
+    }
+}
+
+impl Objects {
+    pub fn new(is_endless: bool) -> Self {
+        Self { open: HashMap::new(), is_endless, buffered: 0 }
+    }
+
+    pub fn open_fixed(&mut self, plan: &SinkPlan, destination: &Destination) -> Result<()> {
+        let Some(name) = destination.name.as_fixed().filter(|_| !destination.rotation.is_set()) else {
+            return Ok(());
+        };
+        self.open.insert(
+            name.to_owned(),
+            Object::open(plan, destination, name, self.is_endless).map_err(Fault::into_error)?,
+        );
+        Ok(())
+    }
+
+    pub fn add(
+        &mut self,
+        plan: &SinkPlan,
+        destination: &Destination,
+        name: &str,
+        printed: &Printed,
+        mut records: Range<usize>,
+        shared: &Shared,
+    ) -> Result<Refused, Halt> {
+        let mut refused = Refused::new();
+        while !records.is_empty() {
+            let object = match self.open.get_mut(name) {
+                Some(object) => object,
+                None => match self
+                    .make_room(shared)
+                    .map(|()| Object::open(plan, destination, name, self.is_endless))?
+                {
+                    Ok(object) => self.open.entry(name.to_owned()).or_insert(object),
+                    Err(Fault::Reject(reason)) => {
+                        refused.extend(records.map(|record| (record, reason.clone())));
+                        return Ok(refused);
+                    }
+                    Err(fault) => return Err(fault.into_error().into()),
+                },
+            };
+            let room = destination.rotation.size.map_or(u64::MAX, |limit| limit.saturating_sub(object.size));
+            let start = printed.extent(records.clone()).start;
+            let fitting = printed.ends[records.clone()].partition_point(|&end| (end - start) as u64 <= room);
+            let taken = records.start..records.start + fitting.max(usize::from(object.size == 0));
+            let size = printed.extent(taken.clone()).len();
+            if let Some(document) = &mut object.document {
+                refused.extend(document.add(printed, taken.clone(), &mut object.stream).map_err(halt(name))?);
+            }
+            (object.size, object.has_news, object.is_synced) = (object.size + size as u64, true, false);
+            self.buffered += size;
+            records.start = taken.end;
+            if let Some(full) = (!records.is_empty()).then(|| self.open.remove(name)).flatten() {
+                full.close(shared).map_err(halt(name))?;
+            }
+        }
+        if self.buffered > MAX_BUFFERED && destination.name.as_fixed().is_none() {
+            self.buffered = 0;
+            self.each(|object| {
+                object
+                    .document
+                    .iter_mut()
+                    .try_for_each(|document| document.rest())
+                    .and_then(|()| object.stream.flush())
+            })?;
+        }
+        Ok(refused)
+    }
+
+    fn make_room(&mut self, shared: &Shared) -> Result<(), Halt> {
+        match self.open.len() {
+            ..MAX_OUTPUTS => Ok(()),
+            _ if self.is_endless => self.close_if(|_| true, shared),
+            _ => Err(Diagnostic::error(format!(
+                "the events name more than the limit of {MAX_OUTPUTS} outputs"
+            ))
+            .help("fill the name from a field with fewer values")
+            .into()),
+        }
+    }
+
+    pub fn add_raw(&mut self, bytes: &[u8]) -> Result<(), Halt> {
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        self.each(|object| {
+            (object.has_news, object.is_synced) = (true, false);
+            object.stream.write_all(bytes)
+        })
+    }
+
+    fn each(&mut self, mut work: impl FnMut(&mut Object) -> io::Result<()>) -> Result<(), Halt> {
+        self.open.iter_mut().try_for_each(|(name, object)| work(object).map_err(halt(name)))
+    }
+
+    fn close_if(&mut self, is_due: impl Fn(&Object) -> bool, shared: &Shared) -> Result<(), Halt> {
+        self.open
+            .extract_if(|_, object| is_due(object))
+            .try_for_each(|(name, object)| object.close(shared).map_err(halt(&name)))
+    }
+
+    /// Closes the outputs that have reached their age, or that an endless run no longer uses.
+    pub fn retire_old(&mut self, destination: &Destination, shared: &Shared) -> Result<(), Halt> {
+        let may_idle =
+            self.is_endless && destination.name.as_fixed().is_none() && !destination.rotation.is_set();
+        let is_old =
+            |object: &Object| destination.rotation.age.is_some_and(|age| object.opened.elapsed() >= age);
+        self.close_if(
+            |object| is_old(object) || (may_idle && !object.has_news && object.active.elapsed() > IDLE),
+            shared,
+        )
+    }
+
+    /// Lets others see every record so far.
+    pub fn publish(&mut self, sync: bool, shared: &Shared) -> Result<(), Halt> {
+        self.each(|object| {
+            if std::mem::take(&mut object.has_news) {
+                object.active = Instant::now();
+                object.flush_document()?;
+                object.stream.flush()?;
+                object
+                    .stream
+                    .output
+                    .publish()?
+                    .into_iter()
+                    .for_each(|note| shared.warn(Diagnostic::warning(note)));
+                object.stream.rest()?;
+            }
+            if sync { object.sync() } else { Ok(()) }
+        })
+    }
+
+    pub fn seal(&mut self, shared: &Shared) -> Result<(), Halt> {
+        self.each(|object| object.seal(shared))
+    }
+
+    pub fn commit(&mut self) -> Result<(), Halt> {
+        self.open.drain().try_for_each(|(name, object)| object.stream.output.commit().map_err(halt(&name)))
+    }
+}

@@ -1,0 +1,161 @@
+//! A worker: it takes an item, and carries it through every gate.
+
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use weir_api::{Ack, Arena, Chunk, Context, Decoder, Diagnostic, Piece, Reader, Result, Span, Supply, Time};
+
+use crate::flow::{Moment, Pass};
+use crate::gate::Ticket;
+use crate::input::{Block, Cutout, Lane, Text, Work};
+use crate::ledger::Entry;
+use crate::run::Shared;
+use crate::sink::Scratch;
+
+pub struct Worker<'r> {
+    shared: &'r Shared,
+    segment: usize,
+    cx: Context,
+    block: Block,
+    decoders: Vec<(Arc<dyn Reader>, Box<dyn Decoder>)>,
+    scratch: Scratch,
+    /// How many events the last batch had.
+    batch: usize,
+}
+
+/// Bytes of a lane, which are in the worker's block.
+struct Arrival {
+    lane: Arc<Lane>,
+    supply: Supply,
+    ack: Ack,
+}
+
+impl<'r> Worker<'r> {
+    pub fn new(shared: &'r Shared, segment: usize) -> Self {
+        let cx = Context::new(shared.settings.budget);
+        Self {
+            shared,
+            segment,
+            cx,
+            block: Block::default(),
+            decoders: Vec::new(),
+            scratch: Scratch::default(),
+            batch: 0,
+        }
+    }
+
+    pub fn run(mut self) {
+        let running = &self.shared.segments[self.segment];
+        loop {
+            let (number, work) = running.intake.take();
+            if self.carry(Ticket { number, halted: &running.halted }, work).is_none() {
+                return;
+            }
+            self.cx.arena.reset();
+            if self.cx.arena.allocated_bytes() > 32 << 20 {
+                self.cx.arena = Arena::new();
+            }
+        }
+    }
+
+    /// Brings the item's bytes into the block.
+    fn load(&mut self, work: Work) -> Result<Option<Arrival>> {
+        match work {
+            Work::Part { lane, file, bytes, last } => {
+                let length = (bytes.end - bytes.start) as usize;
+                file.read_exact_at(self.block.room(length), bytes.start).map_err(|error| {
+                    match error.kind() {
+                        std::io::ErrorKind::UnexpectedEof => {
+                            Diagnostic::error("it shrank while it was read").about(&lane.name)
+                        }
+                        _ => Diagnostic::from(error).about(&lane.name),
+                    }
+                })?;
+                self.block.bytes.end += length;
+                self.shared.received.fetch_add(length as u64, Relaxed);
+                Ok(Some(Arrival {
+                    lane,
+                    supply: if last { Supply::Ended } else { Supply::Flowing },
+                    ack: Ack::default(),
+                }))
+            }
+            Work::Bytes { lane, block, supply, ack } => {
+                self.shared.segments[self.segment].intake.recycle(std::mem::replace(&mut self.block, block));
+                Ok(Some(Arrival { lane, supply, ack }))
+            }
+            Work::Fail(error) => Err(error),
+            Work::Tick | Work::Barrier | Work::End => Ok(None),
+        }
+    }
+
+    /// `None` when the run is over.
+    fn carry(&mut self, ticket: Ticket, work: Work) -> Option<()> {
+        let (segment, running) =
+            (&self.shared.plan.segments[self.segment], &self.shared.segments[self.segment]);
+        let moment = match work {
+            Work::Tick => Moment::Tick(Time::now()),
+            Work::Barrier => Moment::Barrier(Time::now()),
+            Work::End => Moment::End,
+            _ => Moment::Data,
+        };
+        let arrival = self.load(work);
+        let mut has_failed = running.cutting.enter(ticket)?;
+        let cut = arrival.and_then(|arrival| {
+            let cut = |Arrival { lane, supply, ack }| {
+                Ok((lane.cut(&mut self.block, supply, ack, &self.cx)?, lane, supply))
+            };
+            arrival.filter(|_| !*has_failed).map(cut).transpose()
+        });
+        // What follows a failure must neither reach a sink nor look like the end of the input.
+        *has_failed |= cut.is_err();
+        let moment = if *has_failed { Moment::Data } else { moment };
+        drop(has_failed);
+
+        let mut pass = Pass::new(self.shared, ticket, moment, &self.cx, &mut self.scratch);
+        let cut = cut.unwrap_or_else(|error| {
+            pass.outcome.failure = Some(error);
+            None
+        });
+        let (Cutout { bytes, mut pieces, offset, acks }, lane) = match cut {
+            Some((cutout, lane, supply)) => (cutout, Some((lane, supply))),
+            None => (Cutout::default(), None),
+        };
+        let bytes = &self.block.buffer[bytes];
+        let reader = lane.as_ref().and_then(|(lane, _)| lane.reader.as_ref());
+        let text = Text::new(if reader.is_some() { bytes } else { &[] });
+        let mut events = Vec::with_capacity(if pieces.is_empty() { 0 } else { self.batch + self.batch / 8 });
+        if let Some(reader) = reader.filter(|_| !pieces.is_empty()) {
+            note_replacements(&text, offset, &mut pieces, &self.cx);
+            let known = self.decoders.iter().position(|(known, _)| Arc::ptr_eq(known, reader));
+            let decoder = match known {
+                Some(index) => &mut self.decoders[index].1,
+                None => &mut self.decoders.push_mut((reader.clone(), reader.decoder())).1,
+            };
+            // The first events are whole, so that a misspelt field can be compared with the real ones.
+            let needed = if ticket.number < 2 { &weir_api::Fields::All } else { &segment.needed };
+            decoder.decode(Chunk { text: &text.text, pieces: &pieces, needed }, &mut events, &self.cx);
+            self.batch = events.len();
+        }
+        pass.count_reading(segment.stage, events.len());
+        pass.raw = if reader.is_none() { bytes } else { &[] };
+        pass.nodes(&segment.nodes, &mut events, moment == Moment::End)?;
+
+        let lines = memchr::memchr_iter(b'\n', text.text.as_bytes()).count() as u64;
+        let entry = Entry { outcome: pass.outcome, moment, lane, bytes, text: &text, offset, lines, acks };
+        running.ledger.enter(ticket)?.record(entry, self.shared, self.segment);
+        Some(())
+    }
+}
+
+/// Warns of bytes that were not UTF-8, and moves the pieces to where they are in the text.
+fn note_replacements(text: &Text, offset: u64, pieces: &mut [Piece], cx: &Context) {
+    for &(_, end) in &text.replacements {
+        cx.warn(Span::default(), "encoding", || {
+            format!("byte {} is not UTF-8 and became U+FFFD; name the encoding, as in `read FORMAT --encoding latin1`", offset + end as u64)
+        });
+    }
+    for piece in pieces {
+        piece.bytes = text.offset_in_text(piece.bytes.start)..text.offset_in_text(piece.bytes.end);
+    }
+}
