@@ -1,9 +1,9 @@
 //! Formats and codecs.
 
+mod blocks;
 mod cells;
 mod codecs;
 mod csv;
-mod finder;
 mod json;
 mod lines;
 mod spool;

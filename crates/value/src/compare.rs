@@ -3,11 +3,19 @@
 use std::cmp::Ordering;
 use std::mem::discriminant;
 
+use crate::number::small_integer;
 use crate::{Arena, Value, is_plain_number, time};
 
 /// `None` if either side is null or the two have no common type.
-#[inline]
+#[inline(always)]
 pub fn compare(left: Value, right: Value) -> Option<Ordering> {
+    match (left, right) {
+        (Value::Number(text), Value::Int(right)) if let Some(left) = small_integer(text) => Some(left.cmp(&right)),
+        _ => compare_coerced(left, right),
+    }
+}
+
+fn compare_coerced(left: Value, right: Value) -> Option<Ordering> {
     use Value as V;
     match (left, right) {
         (V::Text(left_text), V::Text(right_text)) => match (evident(left_text), evident(right_text)) {
@@ -27,7 +35,7 @@ pub fn compare(left: Value, right: Value) -> Option<Ordering> {
 }
 
 /// Two strings are equal only if they are the same text. The order of a record's keys does not count.
-#[inline]
+#[inline(always)]
 pub fn equal<'a>(left: Value<'a>, right: Value<'a>, arena: &'a Arena) -> bool {
     use Value as V;
     match (left, right) {

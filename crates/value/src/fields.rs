@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Arena, Path, Record};
+use crate::{Arena, Key, Path, Record};
 
 /// Readers may leave out what is not listed, but must still check it.
 #[derive(Clone, Debug, Default)]
@@ -39,12 +39,21 @@ impl Fields {
         }
     }
 
+    /// Like [`Self::wants`], but quicker where there already is a key.
+    #[inline]
+    pub fn includes(&self, key: &Key) -> bool {
+        match self {
+            Self::All => true,
+            Self::Only(paths) => paths.iter().any(|path| path.roots().iter().any(|root| root == key)),
+        }
+    }
+
     /// The record without the top-level fields that are not needed.
     pub fn keep<'a>(&self, record: Record<'a>, arena: &'a Arena) -> Record<'a> {
         match self {
             Self::All => record,
             Self::Only(_) => {
-                Record::collect(record.fields().filter(|field| self.wants(field.key.name())), arena)
+                Record::collect(record.fields().filter(|field| self.includes(field.key)), arena)
             }
         }
     }

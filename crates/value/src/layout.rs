@@ -51,7 +51,7 @@ pub struct Layout {
 
 #[inline(always)]
 fn bucket(key: &Key) -> usize {
-    (key.tag.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - BUCKETS.ilog2())) as usize
+    ((key.tag[0] ^ key.tag[1].rotate_left(29)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - BUCKETS.ilog2())) as usize
 }
 
 impl Layout {
@@ -69,13 +69,17 @@ impl Layout {
         self.fields.len()
     }
 
-    #[inline]
-    pub(crate) fn position(&self, key: &Key) -> Option<usize> {
+    #[inline(always)]
+pub(crate) fn position(&self, key: &Key) -> Option<usize> {
         match self.buckets[bucket(key)] {
             VACANT => None,
-            CROWDED => self.fields.iter().rposition(|(known, _)| known == key),
+            CROWDED => self.search(key),
             index => (self.fields[usize::from(index)].0 == *key).then_some(index.into()),
         }
+    }
+
+    fn search(&self, key: &Key) -> Option<usize> {
+        self.fields.iter().rposition(|(known, _)| known == key)
     }
 
     #[inline(always)]

@@ -14,17 +14,9 @@ pub enum Number<'a> {
 
 impl<'a> Number<'a> {
     /// Reads a decimal number, with any sign, leading zeros, exponent and surrounding spaces.
-    #[inline]
+    #[inline(always)]
     pub fn parse(text: &'a str) -> Option<Self> {
-        if (1..=18).contains(&text.len()) {
-            let digits = text
-                .bytes()
-                .try_fold(0, |sum, byte| byte.is_ascii_digit().then(|| sum * 10 + i64::from(byte - b'0')));
-            if let Some(value) = digits {
-                return Some(Self::Int(value.into()));
-            }
-        }
-        Self::parse_rest(text.trim_ascii())
+        small_integer(text).map(|value| Self::Int(value.into())).or_else(|| Self::parse_rest(text.trim_ascii()))
     }
 
     fn parse_rest(text: &'a str) -> Option<Self> {
@@ -91,6 +83,13 @@ impl<'a> Number<'a> {
             _ => self.to_int().zip(other.to_int()).map_or(Ordering::Equal, |(left, right)| left.cmp(&right)),
         })
     }
+}
+
+/// The value of up to 18 digits.
+#[inline(always)]
+pub(crate) fn small_integer(text: &str) -> Option<i64> {
+    let add = |sum: i64, byte: u8| byte.is_ascii_digit().then(|| sum * 10 + i64::from(byte - b'0'));
+    if (1..=18).contains(&text.len()) { text.bytes().try_fold(0, add) } else { None }
 }
 
 /// Whether text is a decimal number that needs no guessing: no plus sign, leading zero or exponent,

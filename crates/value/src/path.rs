@@ -45,8 +45,8 @@ impl Path {
         &self.spellings[0][self.spellings.len() - 1]
     }
 
-    #[inline]
-    pub fn get<'a>(&self, record: Record<'a>, arena: &'a Arena) -> Option<Value<'a>> {
+    #[inline(always)]
+pub fn get<'a>(&self, record: Record<'a>, arena: &'a Arena) -> Option<Value<'a>> {
         match &*self.spellings {
             [only] => record.get(&only[0]),
             _ => self.get_from(0, record, arena),
@@ -56,7 +56,7 @@ impl Path {
     fn get_from<'a>(&self, depth: usize, record: Record<'a>, arena: &'a Arena) -> Option<Value<'a>> {
         let (whole, prefixes) = self.spellings[depth].split_last()?;
         for (skipped, key) in prefixes.iter().enumerate() {
-            if let Some(Value::Record(inner)) = record.get(key).map(|value| value.open(arena))
+            if let Some(inner) = record.get(key).and_then(|value| value.to_record(arena))
                 && let Some(found) = self.get_from(depth + skipped + 1, inner, arena)
             {
                 return Some(found);
@@ -95,7 +95,7 @@ impl Path {
     ) -> Option<Record<'a>> {
         let (whole, prefixes) = self.spellings[depth].split_last()?;
         for (skipped, key) in prefixes.iter().enumerate() {
-            if let Some(Value::Record(inner)) = record.get(key).map(|value| value.open(arena))
+            if let Some(inner) = record.get(key).and_then(|value| value.to_record(arena))
                 && let Some(inner) = self.edit(depth + skipped + 1, inner, edit, arena)
             {
                 return Some(replace(record, key, Value::Record(inner), arena));

@@ -10,7 +10,7 @@ use crate::{Arena, ArenaVec, Layout, Row, Value, json};
 pub struct Key<'a> {
     name: Cow<'a, str>,
     quoted: Cow<'a, str>,
-    pub(crate) tag: u64,
+    pub(crate) tag: [u64; 2],
 }
 
 impl Key<'static> {
@@ -59,23 +59,21 @@ impl<'a> Key<'a> {
     }
 }
 
-/// A name shorter than eight bytes is its own tag; a longer one gets a hash with the top bit set.
+/// A name shorter than 16 bytes is its own tag, with its length on top. A longer one's tag has the top bit set.
 #[inline]
-fn tag(name: &str) -> u64 {
-    let bytes = name.as_bytes();
-    match bytes.first_chunk().zip(bytes.last_chunk()) {
-        Some((first, last)) => {
-            let mixed = u64::from_le_bytes(*first).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
-            (mixed ^ u64::from_le_bytes(*last)).wrapping_add(bytes.len() as u64) | 1 << 63
-        }
-        None => bytes.iter().fold(1, |packed, &byte| packed << 8 | u64::from(byte)),
+fn tag(name: &str) -> [u64; 2] {
+    let (bytes, length) = (name.as_bytes(), name.len() as u64);
+    match bytes.first_chunk().zip(bytes.last_chunk()).map(|(first, last)| [first, last].map(|word| u64::from_le_bytes(*word))) {
+        Some([first, last]) if length < 16 => [first, last.unbounded_shr(8 * (16 - length as u32)) | length << 56],
+        Some([first, last]) => [first, last.wrapping_add(length) | 1 << 63],
+        None => [bytes.iter().fold(0, |packed, &byte| packed << 8 | u64::from(byte)), length << 56],
     }
 }
 
 impl PartialEq<Key<'_>> for Key<'_> {
-    #[inline]
+    #[inline(always)]
     fn eq(&self, other: &Key<'_>) -> bool {
-        self.tag == other.tag && (self.tag >> 63 == 0 || self.name() == other.name())
+        self.tag == other.tag && (self.tag[1] >> 63 == 0 || self.name() == other.name())
     }
 }
 
@@ -136,8 +134,8 @@ impl<'a> Record<'a> {
         self.len() == 0
     }
 
-    #[inline]
-    pub fn position(self, key: &Key) -> Option<usize> {
+    #[inline(always)]
+pub fn position(self, key: &Key) -> Option<usize> {
         match self.0 {
             Form::Listed(fields) => fields.iter().rposition(|field| field.key == key),
             Form::Spans(layout, _) => layout.position(key),
@@ -152,8 +150,8 @@ impl<'a> Record<'a> {
         }
     }
 
-    #[inline]
-    pub fn get(self, key: &Key) -> Option<Value<'a>> {
+    #[inline(always)]
+pub fn get(self, key: &Key) -> Option<Value<'a>> {
         self.position(key).map(|index| self.field(index).value)
     }
 

@@ -35,8 +35,8 @@ const _: () = assert!(size_of::<Value>() == 24);
 
 impl<'a> Value<'a> {
     /// Decodes one level of [`Value::Json`]. Any other value is returned as it is.
-    #[inline]
-    pub fn open(self, arena: &'a Arena) -> Self {
+    #[inline(always)]
+pub fn open(self, arena: &'a Arena) -> Self {
         match self {
             Self::Json(text) => json::open(text, arena),
             other => other,
@@ -86,8 +86,8 @@ impl<'a> Value<'a> {
         }
     }
 
-    #[inline]
-    pub fn to_number(self) -> Option<Number<'a>> {
+    #[inline(always)]
+pub fn to_number(self) -> Option<Number<'a>> {
         match self {
             Self::Int(value) => Some(Number::Int(value.into())),
             Self::Float(value) => Some(Number::Float(value)),
@@ -152,11 +152,11 @@ impl<'a> Value<'a> {
     }
 
     /// Opens the value only if it is a record.
-    #[inline]
-    pub fn to_record(self, arena: &'a Arena) -> Option<Record<'a>> {
+    #[inline(always)]
+pub fn to_record(self, arena: &'a Arena) -> Option<Record<'a>> {
         match self {
             Self::Record(record) => Some(record),
-            Self::Json(text) if text.starts_with('{') => json::open(text, arena).to_record(arena),
+            Self::Json(text) if text.starts_with('{') => Some(json::open_object(text, arena)),
             _ => None,
         }
     }

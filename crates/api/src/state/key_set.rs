@@ -97,6 +97,27 @@ impl KeySet {
         }
     }
 
+    /// The numbers of those keys that it is likely to hold. Looking many up before using any lets the
+    /// memory they are in be fetched side by side.
+    fn fetch(&self, hashes: &[u32]) -> Vec<u32> {
+        let guess = |&hash: &u32| self.table.find(spread(hash), |&(known, _)| known == hash).map_or(u32::MAX, |&(_, number)| number);
+        let guesses = Vec::from_iter(hashes.iter().map(guess));
+        let last_byte = |&number: &u32| self.keys.ends.get(number as usize).and_then(|end| self.keys.bytes.get(end.wrapping_sub(1)));
+        std::hint::black_box(guesses.iter().filter_map(last_byte).fold(0, |all, byte| all ^ byte));
+        guesses
+    }
+
+    /// Like [`Self::insert`] for each of a batch of keys, but quicker.
+    pub fn insert_all(&mut self, keys: &Strings, hashes: &[u32]) -> Vec<u32> {
+        let mut numbers = self.fetch(hashes);
+        for ((number, key), &hash) in numbers.iter_mut().zip(keys.iter()).zip(hashes) {
+            if *number == u32::MAX || self.keys.get(*number as usize) != key {
+                *number = self.insert(key, hash).0;
+            }
+        }
+        numbers
+    }
+
     #[inline]
     pub fn find(&self, key: &[u8], hash: u32) -> Option<u32> {
         let is_same = |&(known, number): &(u32, u32)| known == hash && self.keys.get(number as usize) == key;

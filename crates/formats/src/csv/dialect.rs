@@ -2,8 +2,6 @@
 
 use std::borrow::Cow;
 
-use crate::finder::Finder;
-
 #[derive(Clone, Copy)]
 pub struct Dialect {
     pub separator: u8,
@@ -13,113 +11,72 @@ pub struct Dialect {
     pub width: usize,
 }
 
-enum Quote {
-    ClosedAt { offset: usize, has_pairs: bool },
+/// The most unusual use of quotes in a row.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Quotes {
+    Plain,
+    Doubled,
     Unmatched,
 }
 
-/// A row whose cells are noted as marks: where each starts, and one past the end of the last.
-pub struct Scanned {
-    /// Where the next row starts.
-    pub next: usize,
-    /// A cell holds doubled quotes, or starts with a quote that is data.
-    pub irregular: bool,
-    pub unmatched_quote: bool,
-}
-
 impl Dialect {
-    pub fn finder(self, bytes: &[u8]) -> Finder<'_, 3> {
-        Finder::new(bytes, [self.separator, self.newline, b'"'])
-    }
-
     /// Tab-separated files are mostly written with no thought for quotes.
     pub fn unmatched_quote_is_data(self) -> bool {
         self.separator == b'\t'
     }
 
-    /// Scans the row at `start`, where `finder` stands. `None` if more bytes are needed.
-    #[inline(always)]
-    pub fn row(
-        self,
-        bytes: &[u8],
-        start: usize,
-        ended: bool,
-        finder: &mut Finder<3>,
-        marks: &mut Vec<u32>,
-    ) -> Option<Scanned> {
-        let (mut cell, mut irregular, mut unmatched_quote) = (start, false, false);
-        marks.push(cell as u32);
-        let end = loop {
-            let Some(at) = finder.next() else { break ended.then_some(bytes.len())? };
-            if bytes[at] == self.separator {
-                cell = at + 1;
-                marks.push(cell as u32);
-            } else if bytes[at] == self.newline {
-                break at;
-            } else if at == cell {
-                match self.quote(bytes, at, ended, finder)? {
-                    Quote::ClosedAt { has_pairs, .. } => irregular |= has_pairs,
-                    Quote::Unmatched => (irregular, unmatched_quote) = (true, true),
-                }
+    /// Scans the row at `start` into `marks`: where each cell starts, and one past the row's line break.
+    /// `None` if more bytes are needed.
+    pub fn row(self, bytes: &[u8], start: usize, ended: bool, marks: &mut Vec<u32>) -> Option<Quotes> {
+        let (mut at, mut quotes) = (start, Quotes::Plain);
+        marks.clear();
+        loop {
+            marks.push(at as u32);
+            if bytes.get(at) == Some(&b'"') {
+                let (after, kind) = self.quote(bytes, at, ended)?;
+                (at, quotes) = (after, quotes.max(kind));
             }
-        };
-        let returns = bytes[cell..end].iter().rev().take_while(|&&byte| byte == b'\r').count();
-        marks.push((end - returns + 1) as u32);
-        Some(Scanned { next: bytes.len().min(end + 1), irregular, unmatched_quote })
+            let length = bytes[at..].iter().position(|&byte| byte == self.separator || byte == self.newline);
+            at += length.or(ended.then_some(bytes.len() - at))? + 1;
+            if bytes.get(at - 1) != Some(&self.separator) {
+                marks.push(at as u32);
+                return Some(quotes);
+            }
+        }
     }
 
     /// Where the last whole row ends. It looks only at quotes, which makes it cheap enough to run in series.
-    pub fn last_row_end(self, bytes: &[u8], quoted: &mut Vec<(usize, usize)>) -> Option<usize> {
-        let (mut finder, mut limit) = (Finder::new(bytes, [b'"']), bytes.len());
-        quoted.clear();
-        while let Some(at) = finder.next() {
-            if at == 0 || bytes[at - 1] == self.separator || bytes[at - 1] == self.newline {
-                match self.quote(bytes, at, false, &mut finder) {
-                    Some(Quote::ClosedAt { offset, .. }) => quoted.push((at, offset)),
-                    Some(Quote::Unmatched) => {}
-                    None => {
-                        limit = at;
-                        break;
-                    }
-                }
+    pub fn last_row_end(self, bytes: &[u8]) -> Option<usize> {
+        let (mut outside, mut at, mut end) = (0, 0, None);
+        let last_in = |stretch: std::ops::Range<usize>| memchr::memrchr(self.newline, &bytes[stretch.clone()]).map(|at| stretch.start + at + 1);
+        while let Some(open) = memchr::memchr(b'"', &bytes[at..]).map(|found| at + found) {
+            at = open + 1;
+            if open == 0 || bytes[open - 1] == self.separator || bytes[open - 1] == self.newline {
+                end = last_in(outside..open).or(end);
+                let Some((after, _)) = self.quote(bytes, open, false) else { return end };
+                (outside, at) = (after, after);
             }
         }
-        quoted.iter().rev().chain(&[(0, 0)]).find_map(|&(open, close)| {
-            let outside = &bytes[close..std::mem::replace(&mut limit, open)];
-            memchr::memrchr(self.newline, outside).map(|at| close + at + 1)
-        })
+        last_in(outside..bytes.len()).or(end)
     }
 
-    /// Finds the partner of the quote at `open`, and leaves `finder` after it. `None` if more bytes are needed.
-    #[inline(always)]
-    fn quote<const N: usize>(
-        self,
-        bytes: &[u8],
-        open: usize,
-        ended: bool,
-        finder: &mut Finder<N>,
-    ) -> Option<Quote> {
-        let mut has_pairs = false;
+    /// Returns the offset after the partner of the quote at `open`, or after that quote if it has none.
+    /// `None` if more bytes are needed.
+    fn quote(self, bytes: &[u8], open: usize, ended: bool) -> Option<(usize, Quotes)> {
+        let (mut at, mut kind) = (open + 1, Quotes::Plain);
         let closing = loop {
-            let Some(at) = finder.find(|&at| bytes[at] == b'"') else { break ended.then_some(None) };
-            match bytes[at + 1..].iter().find(|&&byte| byte != b'\r' || byte == self.newline) {
-                Some(b'"') if bytes[at + 1] == b'"' => (has_pairs, _) = (true, finder.next()),
-                Some(&next) => {
-                    break Some((next == self.newline || bytes[at + 1] == self.separator).then_some(at));
-                }
+            let Some(found) = memchr::memchr(b'"', &bytes[at..]) else { break ended.then_some(None) };
+            at += found + 1;
+            match bytes[at..].iter().find(|&&byte| byte != b'\r' || byte == self.newline) {
+                Some(b'"') if bytes[at] == b'"' => (at, kind) = (at + 1, Quotes::Doubled),
+                Some(&next) => break Some((next == self.newline || bytes[at] == self.separator).then_some(at)),
                 None => break ended.then_some(Some(at)),
             }
         };
         let is_data = self.unmatched_quote_is_data()
             && closing != Some(None)
             && self.splits_whole_rows(bytes, open, closing.flatten().unwrap_or(bytes.len()), ended)?;
-        match if is_data { None } else { closing? } {
-            Some(offset) => Some(Quote::ClosedAt { offset, has_pairs }),
-            None => {
-                finder.seek(open + 1);
-                Some(Quote::Unmatched)
-            }
-        }
+        Some(if is_data { None } else { closing? }.map_or((open + 1, Quotes::Unmatched), |after| (after, kind)))
     }
 
     /// Whether pairing two quotes would merge cells of lines that are whole rows as they stand.
@@ -141,19 +98,34 @@ impl Dialect {
     }
 }
 
-/// The cells that a row's marks stand for, quotes and all.
-pub fn cells<'t>(
-    text: &'t str,
-    marks: &[u32],
-) -> impl ExactSizeIterator<Item = &'t str> + DoubleEndedIterator {
-    marks.windows(2).map(move |pair| &text[pair[0] as usize..pair[1] as usize - 1])
+/// The carriage return of a line break is not content.
+#[inline(always)]
+pub fn without_returns(mut line: &[u8]) -> &[u8] {
+    while let [rest @ .., b'\r'] = line {
+        line = rest;
+    }
+    line
+}
+
+/// One of the cells that a row's marks stand for, quotes and all.
+#[inline]
+pub fn cell<'t>(text: &'t str, marks: &[u32], index: usize) -> &'t str {
+    let cell = &text[marks[index] as usize..marks[index + 1] as usize - 1];
+    if index + 2 == marks.len() { &cell[..without_returns(cell.as_bytes()).len()] } else { cell }
 }
 
 /// What is inside a well-quoted cell.
 pub fn unquote(cell: &str) -> Option<Cow<'_, str>> {
     let inside = cell.strip_prefix('"')?.strip_suffix('"')?;
-    if !inside.contains('"') {
+    if !inside.as_bytes().contains(&b'"') {
         return Some(inside.into());
     }
-    inside.split("\"\"").all(|part| !part.contains('"')).then(|| inside.replace("\"\"", "\"").into())
+    let (mut text, mut parts) = (String::with_capacity(inside.len()), inside.split_inclusive('"'));
+    while let Some(part) = parts.next() {
+        text.push_str(part);
+        if part.ends_with('"') && parts.next()? != "\"" {
+            return None;
+        }
+    }
+    Some(text.into())
 }

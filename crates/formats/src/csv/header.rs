@@ -88,13 +88,11 @@ pub fn search(input: &[u8], separators: &[u8], ended: bool, titles: bool) -> Sea
 
 /// The first rows that are not blank. `None` if more bytes are needed.
 fn sample(input: &[u8], mut at: usize, dialect: Dialect, ended: bool) -> Option<Vec<SampleRow>> {
-    let (mut finder, mut rows, mut marks, mut after_blank) =
-        (dialect.finder(input), Vec::new(), Vec::new(), false);
-    finder.seek(at);
+    let (mut rows, mut marks, mut after_blank) = (Vec::new(), Vec::new(), false);
     while rows.len() < SAMPLE_ROWS && !(ended && at == input.len()) && (rows.is_empty() || at < SAMPLE_BYTES)
     {
-        marks.clear();
-        let next = dialect.row(input, at, ended, &mut finder, &mut marks)?.next;
+        dialect.row(input, at, ended, &mut marks)?;
+        let next = input.len().min(marks[marks.len() - 1] as usize);
         let raw = marks
             .windows(2)
             .map(|pair| String::from_utf8_lossy(&input[pair[0] as usize..pair[1] as usize - 1]));

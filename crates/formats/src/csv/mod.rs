@@ -1,5 +1,7 @@
 //! Values with commas, tabs or spaces between them.
 
+mod bulk;
+mod decode;
 mod dialect;
 mod formula;
 mod header;

@@ -1,18 +1,13 @@
 //! The reader of separated values.
 
-use std::borrow::Cow;
-use std::ops::Range;
 use std::sync::Arc;
 
-use weir_api::{
-    CellReader, Chunk, Context, Cut, Decoder, Diagnostic, Event, Events, Field, Key, Layout, Mark, Options,
-    Reader, Record, Result, Row, Slot, Span, Splitter, Supply, Value, unique_names,
-};
+use weir_api::{Context, Cut, Decoder, Diagnostic, Fields, Options, Reader, Record, Result, Span, Splitter, Supply, Value, unique_names};
 
-use super::dialect::{self, Dialect, Scanned};
-use super::formula::unguard;
+use super::decode::{CsvDecoder, Header, Typing};
+use super::dialect::Dialect;
 use super::header::{self, Found, Search};
-use super::{Family, Separator};
+use super::{Family, Separator, bulk};
 use crate::cells::MAX_COLUMNS;
 use crate::text::Text;
 
@@ -56,7 +51,7 @@ impl CsvReader {
         let separators = options.separator.map_or(family.separators.to_vec(), |Separator(byte)| vec![byte]);
         let given = options.given_names().map(|names| {
             let dialect = Dialect { separator: separators[0], newline: b'\n', width: names.len() };
-            Arc::new(Header::new(&options, dialect, &names, names.len(), "", false))
+            Arc::new(Header::new(dialect, &names, names.len(), "", options.typing()))
         });
         Self { options, separators, given }
     }
@@ -65,14 +60,7 @@ impl CsvReader {
         let (options, row) = (&self.options, &found.header);
         let numbered = || options.no_header.then(|| (0..row.cells.len()).map(header::unnamed).collect());
         if let Some(names) = options.given_names().or_else(numbered) {
-            return Ok(Header::new(
-                options,
-                Dialect { width: names.len(), ..found.dialect },
-                &names,
-                names.len(),
-                "",
-                false,
-            ));
+            return Ok(Header::new(found.dialect, &names, names.len(), "", options.typing()));
         }
         if row.cells.len() > MAX_COLUMNS {
             return Err(Diagnostic::error(format!(
@@ -87,18 +75,16 @@ impl CsvReader {
                 .cells
                 .iter()
                 .any(|name| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'));
-        Ok(Header::new(
-            options,
-            found.dialect,
-            &row.names(),
-            row.extent(),
-            text.trim_end_matches(['\r', '\n']),
-            quotes_all,
-        ))
+        let typing = Typing { quotes_all, ..options.typing() };
+        Ok(Header::new(found.dialect, &row.names(), row.extent(), text.trim_end_matches(['\r', '\n']), typing))
     }
 }
 
 impl ReadCsv {
+    fn typing(&self) -> Typing {
+        Typing { raw: self.raw, null: self.null.clone(), quotes_all: false }
+    }
+
     fn given_names(&self) -> Option<Vec<String>> {
         self.header.as_ref().map(|names| unique_names(names.split(',').map(|name| name.trim().to_owned())))
     }
@@ -107,7 +93,7 @@ impl ReadCsv {
 impl Reader for CsvReader {
     fn splitter(&self) -> Box<dyn Splitter> {
         let to_skip = self.options.skip.unwrap_or(0);
-        Box::new(CsvSplitter { reader: self.clone(), to_skip, header: None, quoted: Vec::new() })
+        Box::new(CsvSplitter { reader: self.clone(), to_skip, header: None })
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
@@ -120,105 +106,9 @@ impl Reader for CsvReader {
 
     fn parse<'a>(&'a self, text: &'a str, cx: &'a Context) -> Option<Record<'a>> {
         let Some(header) = &self.given else { return weir_api::parse_whole(self, text, cx) };
-        let (bytes, mut marks) = (text.as_bytes(), Vec::with_capacity(header.keys.len() + 1));
-        let row = header.dialect.row(bytes, 0, true, &mut header.dialect.finder(bytes), &mut marks)?;
-        header.listed(text, &marks, &row, cx).ok().filter(|_| row.next == text.len())
-    }
-}
-
-/// What is known about one file's rows.
-struct Header {
-    dialect: Dialect,
-    keys: Vec<Key<'static>>,
-    /// How many columns have names. Unnamed ones after them appear only where they are filled.
-    named: usize,
-    layout: Layout,
-    /// The header's own text, to notice it when it comes again.
-    text: String,
-    typed: CellReader,
-    null: Option<String>,
-    /// Whether `""` is the empty string rather than null.
-    keeps_empty: bool,
-}
-
-impl Header {
-    fn new(
-        options: &ReadCsv,
-        dialect: Dialect,
-        names: &[String],
-        named: usize,
-        text: &str,
-        quotes_all: bool,
-    ) -> Self {
-        let (typed, plain): (CellReader, CellReader) = match (options.raw, quotes_all) {
-            (true, _) => (typed::<true>, plain::<true, true>),
-            (false, false) => (typed::<false>, plain::<false, true>),
-            (false, true) => (typed::<false>, plain::<false, false>),
-        };
-        let keys: Vec<_> = names.iter().map(|name| Key::new(name)).collect();
-        let slot = |index| Slot::Cell(Mark { index, plus: 0 }, Mark { index: index + 1, plus: -1 }, plain);
-        let layout = Layout::new(keys[..named].iter().cloned().zip((0..).map(slot)).collect(), None);
-        Self {
-            dialect,
-            keys,
-            named,
-            layout,
-            text: text.to_owned(),
-            typed,
-            null: options.null.clone(),
-            keeps_empty: !quotes_all,
-        }
-    }
-
-    /// Builds the record of a row that its layout cannot read.
-    fn listed<'a>(
-        &'a self,
-        text: &'a str,
-        marks: &[u32],
-        row: &Scanned,
-        cx: &'a Context,
-    ) -> Result<Record<'a>, String> {
-        if row.unmatched_quote && !self.dialect.unmatched_quote_is_data() {
-            return Err("a cell opens a quote that is not closed at the cell's end".into());
-        }
-        let count = marks.len() - 1;
-        let is_filled = |cell: &str| !matches!(cell, "" | "\"\"");
-        if count < self.named || dialect::cells(text, marks).skip(self.keys.len()).any(is_filled) {
-            return Err(format!("the row has {count} cell(s), but the header has {}", self.keys.len()));
-        }
-        let cells = dialect::cells(text, marks).zip(&self.keys).enumerate();
-        let fields = cells.filter(|(index, (cell, _))| *index < self.named || is_filled(cell)).map(
-            |(_, (cell, key))| {
-                let value = match dialect::unquote(cell) {
-                    Some(Cow::Borrowed("")) if self.keeps_empty => Value::Text(""),
-                    Some(Cow::Borrowed(inside)) => (self.typed)(inside),
-                    Some(Cow::Owned(inside)) => (self.typed)(cx.arena.alloc_str(&inside)),
-                    None if self.null.as_deref() == Some(cell) => Value::Null,
-                    None => (self.typed)(cell),
-                };
-                Field { key, value }
-            },
-        );
-        Ok(Record::collect(fields, &cx.arena))
-    }
-}
-
-#[inline(always)]
-fn typed<const RAW: bool>(text: &str) -> Value<'_> {
-    match text.as_bytes().first() {
-        Some(b'\'') => Value::Text(unguard(text)),
-        _ if RAW => Value::Text(text),
-        None => Value::Null,
-        Some(_) => Value::untyped(text),
-    }
-}
-
-/// Reads a cell that is bare, or quoted with no quotes inside.
-fn plain<const RAW: bool, const KEEPS_EMPTY: bool>(cell: &str) -> Value<'_> {
-    match cell.as_bytes() {
-        b"\"\"" if KEEPS_EMPTY => Value::Text(""),
-        [b'"', ..] => typed::<RAW>(&cell[1..cell.len() - 1]),
-        _ => typed::<RAW>(cell),
+        let mut marks = Vec::with_capacity(header.dialect.width + 1);
+        let quotes = header.dialect.row(text.as_bytes(), 0, true, &mut marks)?;
+        header.listed(text, &marks, quotes, &Fields::All, cx).ok().filter(|_| marks[marks.len() - 1] as usize >= text.len())
     }
 }
 
@@ -226,7 +116,6 @@ struct CsvSplitter {
     reader: CsvReader,
     to_skip: u64,
     header: Option<Arc<Header>>,
-    quoted: Vec<(usize, usize)>,
 }
 
 impl Splitter for CsvSplitter {
@@ -234,7 +123,7 @@ impl Splitter for CsvSplitter {
         let ended = supply == Supply::Ended;
         let all = ended.then_some(input.len());
         if let Some(header) = &self.header {
-            let length = all.or_else(|| header.dialect.last_row_end(input, &mut self.quoted));
+            let length = all.or_else(|| bulk::last_row_end(header.dialect, input).unwrap_or_else(|| header.dialect.last_row_end(input)));
             return Ok(length.map(|length| Cut { length, context: Some(header.clone()) }));
         }
         let ignored = |length| Cut { length, context: None };
@@ -276,70 +165,5 @@ impl Splitter for CsvSplitter {
             0 => self.split(input, supply, cx),
             length => Ok(Some(ignored(length))),
         }
-    }
-}
-
-#[derive(Default)]
-struct CsvDecoder {
-    marks: Vec<u32>,
-    /// The events whose records wait for the marks to stand still: each one's index, piece and marks.
-    plain: Vec<(usize, usize, Range<usize>)>,
-}
-
-impl Decoder for CsvDecoder {
-    fn decode<'a>(&'a mut self, chunk: Chunk<'a>, out: &mut Events<'a>, cx: &'a Context) {
-        let (Self { marks, plain }, text) = (self, chunk.text);
-        let headers: Vec<Option<&Header>> = chunk.pieces.iter().map(|piece| piece.context()).collect();
-        marks.clear();
-        for (index, piece) in chunk.pieces.iter().enumerate() {
-            let Some(header) = headers[index] else { continue };
-            let (dialect, bytes, mut start) =
-                (header.dialect, &text.as_bytes()[..piece.bytes.end], piece.bytes.start);
-            let is_simple = header.null.is_none() && header.named == dialect.width;
-            let mut finder = dialect.finder(bytes);
-            finder.seek(start);
-            while start < bytes.len() {
-                let first = marks.len();
-                let row =
-                    dialect.row(bytes, start, true, &mut finder, marks).expect("a piece holds whole rows");
-                let (count, extent) = (marks.len() - first - 1, start..marks[marks.len() - 1] as usize - 1);
-                start = row.next;
-                if header.skips(&text[extent.clone()], count, cx) {
-                    marks.truncate(first);
-                } else if is_simple && count == dialect.width && !row.irregular {
-                    plain.push((out.len(), index, first..marks.len()));
-                    out.push(Event::read(Record::EMPTY, extent));
-                } else {
-                    match header.listed(text, &marks[first..], &row, cx) {
-                        Ok(record) => out.push(Event::read(record, extent)),
-                        Err(reason) => cx.reject(extent, reason),
-                    }
-                    marks.truncate(first);
-                }
-            }
-        }
-        let marks: &'a [u32] = marks;
-        for (event, piece, range) in plain.drain(..) {
-            let layout = &headers[piece].expect("it had rows").layout;
-            out[event].record =
-                Record::from_row(layout, cx.arena.alloc(Row { text, marks: &marks[range], compact: false }));
-        }
-    }
-}
-
-impl Header {
-    /// Whether a row of `count` cells is blank, or is the header over again.
-    #[inline(always)]
-    fn skips(&self, row: &str, count: usize, cx: &Context) -> bool {
-        let is_padding =
-            |byte: u8| byte == self.dialect.separator || byte == b' ' || (byte == b'"' && !self.keeps_empty);
-        if row.bytes().all(is_padding) {
-            return true;
-        }
-        let repeats = count > 1 && row.trim_start_matches('\u{feff}') == self.text;
-        if repeats {
-            cx.warn(Span::default(), "header", || "skipped a row that repeats the header".into());
-        }
-        repeats
     }
 }

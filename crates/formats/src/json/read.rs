@@ -9,6 +9,7 @@ use weir_api::{
 };
 
 use super::frame::{Fault, Frames, Place, Step, sure_start};
+use super::scan::Index;
 use super::shapes::{MAX_MARKS, Shapes};
 use crate::text::Text;
 
@@ -33,7 +34,7 @@ impl ReadJson {
 
 impl Reader for ReadJson {
     fn splitter(&self) -> Box<dyn Splitter> {
-        Box::new(JsonSplitter { wrapper: self.wrapper(), place: Place::Top, shapes: Shapes::default() })
+        Box::new(JsonSplitter { wrapper: self.wrapper(), place: Place::Top, shapes: Shapes::default(), index: Index::default() })
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
@@ -64,6 +65,7 @@ struct JsonSplitter {
     wrapper: Vec<String>,
     place: Place,
     shapes: Shapes,
+    index: Index,
 }
 
 impl JsonSplitter {
@@ -71,8 +73,9 @@ impl JsonSplitter {
     fn walk(&mut self, bytes: &[u8]) -> (usize, Place) {
         let mut frames = Frames { bytes, ended: false, wrapper: &self.wrapper, at: 0, place: self.place };
         let (shapes, mut marks) = (&mut self.shapes, [0; MAX_MARKS]);
+        let scanner = self.index.of(bytes);
         shapes.review();
-        let mut object = |start| match shapes.scan(bytes, start, &mut marks) {
+        let mut object = |start| match shapes.scan(&scanner, start, &mut marks) {
             Some(hit) => Ok(hit.end - start),
             None => {
                 json::skip_value(&bytes[start..]).inspect(|&length| shapes.missed(&bytes[start..][..length]))
@@ -104,6 +107,7 @@ impl Splitter for JsonSplitter {
 struct JsonDecoder {
     wrapper: Vec<String>,
     shapes: Shapes,
+    index: Index,
     marks: Vec<u32>,
     /// The events whose records wait for the shapes and marks to stand still.
     shaped: Vec<Shaped>,
@@ -118,13 +122,14 @@ struct Shaped {
 
 impl Decoder for JsonDecoder {
     fn decode<'a>(&'a mut self, chunk: Chunk<'a>, out: &mut Events<'a>, cx: &'a Context) {
-        let Self { wrapper, shapes, marks, shaped } = self;
+        let Self { wrapper, shapes, index, marks, shaped } = self;
         let (text, mut used) = (chunk.text, 0);
         shapes.review();
-        shaped.clear();
+        let mut scanner = index.of(text.as_bytes());
         for piece in chunk.pieces {
             let bounds = piece.context::<Bounds>().copied().unwrap_or_default();
             let bytes = &text.as_bytes()[..piece.bytes.end];
+            scanner.bytes = bytes;
             let mut frames =
                 Frames { bytes, ended: true, wrapper, at: piece.bytes.start, place: bounds.start };
             while let Some(step) = frames.step(|start| {
@@ -132,7 +137,7 @@ impl Decoder for JsonDecoder {
                     marks.resize(used + 8 * MAX_MARKS, 0);
                 }
                 let room = marks[used..].first_chunk_mut().expect("room was made");
-                let (record, length) = match shapes.scan(bytes, start, room) {
+                let (record, length) = match shapes.scan(&scanner, start, room) {
                     Some(hit) => {
                         let marks = used..used + hit.marks;
                         used = marks.end;

@@ -1,36 +1,159 @@
-//! Checking single values, 32 bytes at a time. `None` means "ask the library", never "invalid".
+//! Checking single values. `None` means "ask the library", never "invalid".
+//!
+//! Where each value starts depends on where the one before it ended, and vector instructions are slow
+//! to answer. So they run over the whole text first, and finding an end is then a look at a few bits.
 
-use wide::u8x32;
+use fearless_simd::dispatch;
+use fearless_simd::prelude::*;
 
-#[inline(always)]
-pub fn window(bytes: &[u8], at: usize) -> Option<u8x32> {
-    bytes.get(at..at + 32)?.first_chunk::<32>().map(|window| u8x32::from(*window))
+use crate::blocks::{BLOCK, LEVEL, each_block};
+
+/// A bit for each byte of a text.
+#[derive(Default)]
+pub struct Index {
+    /// Set for quotes, backslashes and control characters.
+    specials: Vec<[u8; 8]>,
+    non_digits: Vec<[u8; 8]>,
 }
 
-/// A lane is set where the byte is at most `limit`.
-#[inline(always)]
-fn at_most(window: u8x32, limit: u8) -> u8x32 {
-    window.min(u8x32::splat(limit)).simd_eq(window)
+impl Index {
+    pub fn of<'a>(&'a mut self, bytes: &'a [u8]) -> Scanner<'a> {
+        let words = bytes.len() / BLOCK + 2;
+        self.specials.resize(words, [0; 8]);
+        self.non_digits.resize(words, [0; 8]);
+        let (specials, non_digits) = (&mut self.specials[..words], &mut self.non_digits[..words]);
+        dispatch!(*LEVEL, simd => each_block(simd, bytes, 0, #[inline(always)] |offset, block| {
+            let special = block.simd_eq(b'"') | block.simd_eq(b'\\') | block.simd_lt(0x20);
+            specials[offset / BLOCK] = special.to_bitmask().to_le_bytes();
+            non_digits[offset / BLOCK] = (!(block - b'0').simd_lt(10).to_bitmask()).to_le_bytes();
+        }));
+        Scanner { bytes, specials: self.specials.as_flattened(), non_digits: self.non_digits.as_flattened() }
+    }
 }
 
-/// The end of the string whose opening quote is at `at`.
+#[derive(Clone, Copy)]
+pub struct Scanner<'a> {
+    /// The indexed text, or a first part of it.
+    pub bytes: &'a [u8],
+    specials: &'a [u8],
+    non_digits: &'a [u8],
+}
+
+/// How many of the bits that [`bits`] returns can be relied on.
+const REACH: usize = 56;
+
 #[inline(always)]
-pub fn string(bytes: &[u8], mut at: usize) -> Option<usize> {
-    at += 1;
-    loop {
-        let text = window(bytes, at)?;
-        let special =
-            text.simd_eq(u8x32::splat(b'"')) | text.simd_eq(u8x32::splat(b'\\')) | at_most(text, 0x1f);
-        let found = special.to_bitmask();
-        if found == 0 {
-            at += 32;
-            continue;
+fn bits(map: &[u8], at: usize) -> Option<u64> {
+    Some(u64::from_le_bytes(*map.get(at / 8..at / 8 + 8)?.first_chunk()?) >> (at % 8))
+}
+
+impl Scanner<'_> {
+    #[inline(always)]
+    pub fn byte(self, at: usize) -> Option<u8> {
+        self.bytes.get(at).copied()
+    }
+
+    /// The end of the string whose opening quote is at `at`.
+    #[inline(always)]
+    pub fn string(self, mut at: usize) -> Option<usize> {
+        at += 1;
+        loop {
+            let found = bits(self.specials, at)?;
+            if found == 0 {
+                at += REACH;
+                continue;
+            }
+            at += found.trailing_zeros() as usize;
+            if self.byte(at)? == b'"' {
+                return Some(at + 1);
+            }
+            at += escape_length(&self.bytes[at..])?;
         }
-        at += found.trailing_zeros() as usize;
-        if *bytes.get(at)? == b'"' {
-            return Some(at + 1);
+    }
+
+    /// The end of a run of digits that is neither empty nor very long.
+    #[inline(always)]
+    fn digits(self, at: usize) -> Option<usize> {
+        let count = bits(self.non_digits, at)?.trailing_zeros() as usize;
+        (1..REACH).contains(&count).then_some(at + count)
+    }
+
+    #[inline(always)]
+    pub fn unsigned(self, at: usize) -> Option<usize> {
+        let mut end = self.digits(at)?;
+        if (self.byte(at)? == b'0') & (end > at + 1) {
+            return None;
         }
-        at += escape_length(&bytes[at..])?;
+        if self.byte(end)? == b'.' {
+            end = self.digits(end + 1)?;
+        }
+        if self.byte(end)? | 0x20 == b'e' {
+            end = self.digits(end + 1 + usize::from(matches!(self.byte(end + 1)?, b'+' | b'-')))?;
+        }
+        Some(end)
+    }
+
+    /// The end of a value that holds no others.
+    #[inline(always)]
+    pub fn scalar(self, at: usize) -> Option<usize> {
+        match self.byte(at)? {
+            b'"' => self.string(at),
+            b'0'..=b'9' => self.unsigned(at),
+            b'-' => self.unsigned(at + 1),
+            _ => {
+                // Whether a flag is true or false cannot be predicted, so this does not branch on it.
+                let word: &[u8; 5] = self.bytes.get(at..)?.first_chunk()?;
+                let is_false = word == b"false";
+                (is_false | word.starts_with(b"true") | word.starts_with(b"null")).then_some(at + 4 + usize::from(is_false))
+            }
+        }
+    }
+
+    /// The end of the array or object at `at`, and whether there is white space between its tokens.
+    #[inline(always)]
+    pub fn container(self, mut at: usize) -> Option<(usize, bool)> {
+        let mut spaced = false;
+        let mut token = |mut at: usize| loop {
+            match self.byte(at)? {
+                byte @ b'!'.. => return Some((byte, at)),
+                b' ' | b'\n' | b'\r' | b'\t' => (spaced, at) = (true, at + 1),
+                _ => return None,
+            }
+        };
+        // Below a leading one, a bit for each open bracket: set for an object.
+        let mut open: u64 = 1;
+        loop {
+            let mut first;
+            (first, at) = token(at)?;
+            if open > 1 && open & 1 == 1 {
+                let (colon, after) = token(self.string(at).filter(|_| first == b'"')?)?;
+                (first, at) = token(after + 1).filter(|_| colon == b':')?;
+            }
+            if matches!(first, b'[' | b'{') {
+                let (inside, start) = token(at + 1)?;
+                at = start;
+                // Each closing bracket's code is two more than its opening one's.
+                if inside != first + 2 {
+                    open = open.checked_mul(2)? | u64::from(first == b'{');
+                    continue;
+                }
+                at += 1;
+            } else {
+                at = self.scalar(at)?;
+            }
+            while open > 1 {
+                let (next, after) = token(at)?;
+                at = after + 1;
+                match (next, open & 1) {
+                    (b',', _) => break,
+                    (b']', 0) | (b'}', 1) => open >>= 1,
+                    _ => return None,
+                }
+            }
+            if open == 1 {
+                return Some((at, spaced));
+            }
+        }
     }
 }
 
@@ -47,86 +170,5 @@ fn escape_length(bytes: &[u8]) -> Option<usize> {
             0xdc00..0xe000 => None,
             _ => Some(6),
         },
-    }
-}
-
-/// The end of a run of 1 to 31 digits.
-#[inline(always)]
-fn digits(bytes: &[u8], at: usize) -> Option<usize> {
-    let count = (!at_most(window(bytes, at)? - u8x32::splat(b'0'), 9).to_bitmask()).trailing_zeros() as usize;
-    (1..32).contains(&count).then_some(at + count)
-}
-
-#[inline(always)]
-pub fn number(bytes: &[u8], mut at: usize) -> Option<usize> {
-    if *bytes.get(at)? == b'-' {
-        at += 1;
-    }
-    let mut end = digits(bytes, at)?;
-    if (bytes[at] == b'0') & (end > at + 1) {
-        return None;
-    }
-    if *bytes.get(end)? == b'.' {
-        end = digits(bytes, end + 1)?;
-    }
-    if *bytes.get(end)? | 0x20 == b'e' {
-        end = digits(bytes, end + 1 + usize::from(matches!(bytes.get(end + 1)?, b'+' | b'-')))?;
-    }
-    Some(end)
-}
-
-/// The end of a value that holds no others.
-#[inline(always)]
-pub fn scalar(bytes: &[u8], at: usize) -> Option<usize> {
-    match bytes.get(at..)? {
-        [b'"', ..] => string(bytes, at),
-        [b't', b'r', b'u', b'e', ..] | [b'n', b'u', b'l', b'l', ..] => Some(at + 4),
-        [b'f', b'a', b'l', b's', b'e', ..] => Some(at + 5),
-        _ => number(bytes, at),
-    }
-}
-
-/// The end of the array or object at `at`. Sets `spaced` if there is white space between its tokens.
-#[inline(never)]
-pub fn container(bytes: &[u8], mut at: usize, spaced: &mut bool) -> Option<usize> {
-    let mut token = |mut at: usize| loop {
-        match *bytes.get(at)? {
-            b' ' | b'\n' | b'\r' | b'\t' => (*spaced, at) = (true, at + 1),
-            byte => return Some((byte, at)),
-        }
-    };
-    // Below a leading one, a bit for each open bracket: set for an object.
-    let mut open: u64 = 1;
-    loop {
-        let mut first;
-        (first, at) = token(at)?;
-        if open > 1 && open & 1 == 1 {
-            let (colon, after) = token(string(bytes, at).filter(|_| first == b'"')?)?;
-            (first, at) = token(after + 1).filter(|_| colon == b':')?;
-        }
-        if matches!(first, b'[' | b'{') {
-            let (inside, start) = token(at + 1)?;
-            at = start;
-            // Each closing bracket's code is two more than its opening one's.
-            if inside != first + 2 {
-                open = open.checked_mul(2)? | u64::from(first == b'{');
-                continue;
-            }
-            at += 1;
-        } else {
-            at = scalar(bytes, at)?;
-        }
-        loop {
-            if open == 1 {
-                return Some(at);
-            }
-            let (next, after) = token(at)?;
-            at = after + 1;
-            match (next, open & 1) {
-                (b',', _) => break,
-                (b']', 0) | (b'}', 1) => open >>= 1,
-                _ => return None,
-            }
-        }
     }
 }

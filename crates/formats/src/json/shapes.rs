@@ -6,12 +6,14 @@
 
 use std::hash::BuildHasher;
 
+use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, u8x32};
 use foldhash::fast::FixedState;
 use weir_api::Layout;
-use wide::u8x32;
 
 use super::learn::Outline;
-use super::scan;
+use super::scan::Scanner;
+use crate::blocks::LEVEL;
 
 /// A shape has fewer values than this.
 pub const MAX_MARKS: usize = 512;
@@ -25,17 +27,15 @@ const HIT_CREDIT: usize = 64;
 const MAX_CREDIT: usize = 256 * OUTLINE_COST;
 const NONE: u32 = u32::MAX;
 
-/// The text before one value, or after the last.
+/// The text before one value, or after the last. The first node that may follow the value is the next in the list.
 #[repr(align(64))]
 struct Node {
-    head: u8x32,
+    head: [u8; 32],
     /// A bit for each byte of `head` that counts.
     mask: u32,
     length: u32,
     /// Where the whole text is in `Shapes::texts`.
     text: u32,
-    /// The first of the nodes that may follow the value.
-    next: u32,
     /// The node to try if this one does not match.
     other: u32,
     /// Set if the object ends here.
@@ -79,37 +79,53 @@ impl Shapes {
     }
 
     /// Matches the object at `start`, noting in `marks` where it starts and where each value ends.
+    #[inline]
+    pub fn scan(&mut self, scanner: &Scanner, start: usize, marks: &mut [u32; MAX_MARKS]) -> Option<Hit> {
+        let hit = dispatch!(*LEVEL, simd => self.follow(simd, *scanner, start, marks))?;
+        self.hits += 1;
+        self.spent = self.spent.saturating_sub(HIT_CREDIT);
+        Some(hit)
+    }
+
     #[inline(always)]
-    pub fn scan(&mut self, bytes: &[u8], start: usize, marks: &mut [u32; MAX_MARKS]) -> Option<Hit> {
+    fn follow<S: Simd>(&self, simd: S, scanner: Scanner, start: usize, marks: &mut [u32; MAX_MARKS]) -> Option<Hit> {
         let nodes = self.nodes.as_slice();
-        let (mut node, mut at, mut count, mut spaced) = (nodes.first()?, start, 0, false);
+        let (mut index, mut at, mut count, mut spaced) = (0, start, 0, false);
         loop {
             marks[count % MAX_MARKS] = at as u32;
             count += 1;
-            let window = scan::window(bytes, at)?;
+            let window = u8x32::load_array_ref(simd, scanner.bytes.get(at..at + 32)?.first_chunk()?);
             at = loop {
-                if window.simd_eq(node.head).to_bitmask() & node.mask == node.mask
-                    && (node.length <= 32 || bytes[at..].starts_with(self.text(node)))
+                let node = nodes.get(index)?;
+                if !window.simd_eq(u8x32::load_array_ref(simd, &node.head)).to_bitmask() as u32 & node.mask == 0
+                    && (node.length <= 32 || self.matches_all(node, &scanner.bytes[at..]))
                 {
                     let value = at + node.length as usize;
                     if node.shape != NONE {
-                        self.hits += 1;
-                        self.spent = self.spent.saturating_sub(HIT_CREDIT);
                         return Some(Hit { shape: node.shape, end: value, marks: count, spaced });
                     }
-                    match *bytes.get(value)? {
-                        b'"' => break scan::string(bytes, value)?,
-                        b'-'..=b'9' => break scan::number(bytes, value)?,
-                        b'[' => break scan::container(bytes, value, &mut spaced)?,
-                        b'a'..=b'z' => break scan::scalar(bytes, value)?,
-                        // An object or white space: another node's text may go on into it.
-                        _ => {}
+                    match scanner.byte(value)? {
+                        b'"' => break scanner.string(value)?,
+                        b'0'..=b'9' => break scanner.unsigned(value)?,
+                        b'[' => {
+                            let (end, has_spaces) = simd.vectorize(#[inline(always)] || scanner.container(value))?;
+                            spaced |= has_spaces;
+                            break end;
+                        }
+                        // Another node's text may go on into an object or white space.
+                        b'{' | ..=b' ' => {}
+                        _ => break scanner.scalar(value)?,
                     }
                 }
-                node = nodes.get(node.other as usize)?;
+                index = node.other as usize;
             };
-            node = nodes.get(node.next as usize)?;
+            index += 1;
         }
+    }
+
+    #[inline(never)]
+    fn matches_all(&self, node: &Node, bytes: &[u8]) -> bool {
+        bytes.starts_with(self.text(node))
     }
 
     fn text(&self, node: &Node) -> &[u8] {
@@ -140,7 +156,7 @@ impl Shapes {
             let link = |index: u32| Some(index as usize).filter(|_| index != NONE);
             let branches = std::iter::successors(link(first), |&index| link(self.nodes[index].other));
             match branches.clone().find(|&index| self.text(&self.nodes[index]) == text.as_bytes()) {
-                Some(index) => (first, known) = (self.nodes[index].next, known + 1),
+                Some(index) => (first, known) = (index as u32 + 1, known + 1),
                 None if branches.clone().count() >= MAX_BRANCHES || self.bytes > MAX_BYTES => return false,
                 None => break branches.last(),
             }
@@ -153,11 +169,10 @@ impl Shapes {
             let mut head = [0; 32];
             head.iter_mut().zip(text.bytes()).for_each(|(to, from)| *to = from);
             self.nodes.push(Node {
-                head: head.into(),
+                head,
                 mask: u32::MAX >> 32_usize.saturating_sub(text.len()),
                 length: text.len() as u32,
                 text: self.texts.len() as u32,
-                next: if is_last { NONE } else { self.nodes.len() as u32 + 1 },
                 other: NONE,
                 shape: if is_last { self.shapes.len() as u32 } else { NONE },
             });

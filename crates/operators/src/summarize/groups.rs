@@ -74,15 +74,13 @@ impl Groups {
             }
             return Ok(());
         }
-        let groups =
-            Vec::from_iter(rows.keys.iter().zip(&rows.hashes).enumerate().map(|(row, (key, &hash))| {
-                let (group, is_new) = self.keys.insert(key, hash);
-                if is_new {
-                    self.key_values.push_with(|out| pack_keys(row, out));
-                }
-                group
-            }));
-        let mut room = Room { used: self.used, budget: cx.budget };
+        let groups = self.keys.insert_all(&rows.keys, &rows.hashes);
+        for (row, &group) in groups.iter().enumerate() {
+            if group as usize == self.key_values.len() {
+                self.key_values.push_with(|out| pack_keys(row, out));
+            }
+        }
+let mut room = Room { used: self.used, budget: cx.budget };
         for (index, (aggregate, column)) in self.columns.live(plan)?.iter_mut().enumerate() {
             aggregate.add(
                 &mut **column,

@@ -136,16 +136,25 @@ fn unescape<'a>(quoted: &str, arena: &'a Arena) -> &'a str {
 
 const CHECKED: &str = "undecoded JSON was checked when it was read";
 
+pub fn open_object<'a>(text: &'a str, arena: &'a Arena) -> Record<'a> {
+    read_object(text, &Fields::All, arena).expect(CHECKED).0
+}
+
 /// Decodes the outer level of valid JSON.
-#[inline]
+#[inline(always)]
 pub fn open<'a>(text: &'a str, arena: &'a Arena) -> Value<'a> {
     match text.as_bytes()[0] {
         b'"' => Value::Text(unquote(text, arena)),
-        b'{' => Value::Record(read_object(text, &Fields::All, arena).expect(CHECKED).0),
+        b'-'..=b'9' => Value::Number(text),
+        _ => open_other(text, arena),
+    }
+}
+
+fn open_other<'a>(text: &'a str, arena: &'a Arena) -> Value<'a> {
+    match text.as_bytes()[0] {
+        b'{' => Value::Record(open_object(text, arena)),
         b'[' => Value::List(read_array(text, arena).expect(CHECKED)),
-        b't' => Value::Bool(true),
-        b'f' => Value::Bool(false),
         b'n' => Value::Null,
-        _ => Value::Number(text),
+        first => Value::Bool(first == b't'),
     }
 }
