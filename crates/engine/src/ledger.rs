@@ -116,7 +116,7 @@ impl Ledger {
             let [start, end] =
                 [origin.start, origin.end].map(|offset| entry.text.offset_in_original(offset as usize));
             let start = start.clamp(counted, entry.bytes.len());
-            line += memchr::memchr_iter(b'\n', &entry.bytes[counted..start]).count() as u64;
+            line += bytecount::count(&entry.bytes[counted..start], b'\n') as u64;
             counted = start;
             let letter = Letter {
                 place: entry

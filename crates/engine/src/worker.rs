@@ -141,7 +141,7 @@ impl<'r> Worker<'r> {
         pass.raw = if reader.is_none() { bytes } else { &[] };
         pass.nodes(&segment.nodes, &mut events, moment == Moment::End)?;
 
-        let lines = memchr::memchr_iter(b'\n', text.text.as_bytes()).count() as u64;
+        let lines = bytecount::count(text.text.as_bytes(), b'\n') as u64;
         let entry = Entry { outcome: pass.outcome, moment, lane, bytes, text: &text, offset, lines, acks };
         running.ledger.enter(ticket)?.record(entry, self.shared, self.segment);
         Some(())

@@ -10,7 +10,9 @@ use crate::{Arena, Value, is_plain_number, time};
 #[inline(always)]
 pub fn compare(left: Value, right: Value) -> Option<Ordering> {
     match (left, right) {
-        (Value::Number(text), Value::Int(right)) if let Some(left) = small_integer(text) => Some(left.cmp(&right)),
+        (Value::Number(text), Value::Int(right)) if let Some(left) = small_integer(text) => {
+            Some(left.cmp(&right))
+        }
         _ => compare_coerced(left, right),
     }
 }

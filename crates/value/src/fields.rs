@@ -52,9 +52,7 @@ impl Fields {
     pub fn keep<'a>(&self, record: Record<'a>, arena: &'a Arena) -> Record<'a> {
         match self {
             Self::All => record,
-            Self::Only(_) => {
-                Record::collect(record.fields().filter(|field| self.includes(field.key)), arena)
-            }
+            Self::Only(_) => Record::collect(record.fields().filter(|field| self.includes(field.key)), arena),
         }
     }
 }

@@ -20,10 +20,18 @@ pub struct Mark {
     pub plus: i32,
 }
 
-impl Mark {
+impl<'a> Row<'a> {
     #[inline(always)]
-    fn offset(self, row: &Row) -> usize {
-        row.marks[self.index as usize].wrapping_add_signed(self.plus) as usize
+    fn between(&self, start: Mark, end: Mark) -> &'a str {
+        let [start, end] =
+            [start, end].map(|mark| self.marks[mark.index as usize].wrapping_add_signed(mark.plus) as usize);
+        let is_boundary =
+            |offset: usize| self.text.as_bytes().get(offset).is_none_or(|&byte| byte as i8 >= -0x40);
+        let bytes = &self.text.as_bytes()[start..end];
+        assert!(is_boundary(start) && is_boundary(end), "marks stand between characters");
+        // SAFETY: a part of a `str` between two character boundaries is UTF-8. Slicing the `str` checks
+        // the same, but in a call that costs more than the rest of a lookup.
+        unsafe { std::str::from_utf8_unchecked(bytes) }
     }
 }
 
@@ -51,7 +59,8 @@ pub struct Layout {
 
 #[inline(always)]
 fn bucket(key: &Key) -> usize {
-    ((key.tag[0] ^ key.tag[1].rotate_left(29)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - BUCKETS.ilog2())) as usize
+    ((key.tag[0] ^ key.tag[1].rotate_left(29)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - BUCKETS.ilog2()))
+        as usize
 }
 
 impl Layout {
@@ -70,7 +79,7 @@ impl Layout {
     }
 
     #[inline(always)]
-pub(crate) fn position(&self, key: &Key) -> Option<usize> {
+    pub(crate) fn position(&self, key: &Key) -> Option<usize> {
         match self.buckets[bucket(key)] {
             VACANT => None,
             CROWDED => self.search(key),
@@ -86,8 +95,8 @@ pub(crate) fn position(&self, key: &Key) -> Option<usize> {
     pub(crate) fn field<'a>(&'a self, index: usize, row: &'a Row<'a>) -> Field<'a> {
         let (key, slot) = &self.fields[index];
         let value = match slot {
-            Slot::Json(start, end) => Value::Json(&row.text[start.offset(row)..end.offset(row)]),
-            Slot::Cell(start, end, read) => read(&row.text[start.offset(row)..end.offset(row)]),
+            Slot::Json(start, end) => Value::Json(row.between(*start, *end)),
+            Slot::Cell(start, end, read) => read(row.between(*start, *end)),
             Slot::Nested(layout) => Value::Record(Record::from_row(layout, row)),
         };
         Field { key, value }
@@ -96,6 +105,6 @@ pub(crate) fn position(&self, key: &Key) -> Option<usize> {
     #[inline]
     pub(crate) fn compact_json<'a>(&self, row: &Row<'a>) -> Option<&'a str> {
         let (start, end) = self.extent.filter(|_| row.compact)?;
-        Some(&row.text[start.offset(row)..end.offset(row)])
+        Some(row.between(start, end))
     }
 }

@@ -16,7 +16,9 @@ impl<'a> Number<'a> {
     /// Reads a decimal number, with any sign, leading zeros, exponent and surrounding spaces.
     #[inline(always)]
     pub fn parse(text: &'a str) -> Option<Self> {
-        small_integer(text).map(|value| Self::Int(value.into())).or_else(|| Self::parse_rest(text.trim_ascii()))
+        small_integer(text)
+            .map(|value| Self::Int(value.into()))
+            .or_else(|| Self::parse_rest(text.trim_ascii()))
     }
 
     fn parse_rest(text: &'a str) -> Option<Self> {
@@ -94,7 +96,7 @@ pub(crate) fn small_integer(text: &str) -> Option<i64> {
 
 /// Whether text is a decimal number that needs no guessing: no plus sign, leading zero or exponent,
 /// and at most the 20 digits of a 64-bit integer before the point.
-#[inline]
+#[inline(always)]
 pub fn is_plain_number(text: &str) -> bool {
     let unsigned = text.as_bytes().strip_prefix(b"-").unwrap_or(text.as_bytes());
     let whole = unsigned.iter().take_while(|byte| byte.is_ascii_digit()).count();

@@ -46,7 +46,7 @@ impl Path {
     }
 
     #[inline(always)]
-pub fn get<'a>(&self, record: Record<'a>, arena: &'a Arena) -> Option<Value<'a>> {
+    pub fn get<'a>(&self, record: Record<'a>, arena: &'a Arena) -> Option<Value<'a>> {
         match &*self.spellings {
             [only] => record.get(&only[0]),
             _ => self.get_from(0, record, arena),

@@ -63,8 +63,14 @@ impl<'a> Key<'a> {
 #[inline]
 fn tag(name: &str) -> [u64; 2] {
     let (bytes, length) = (name.as_bytes(), name.len() as u64);
-    match bytes.first_chunk().zip(bytes.last_chunk()).map(|(first, last)| [first, last].map(|word| u64::from_le_bytes(*word))) {
-        Some([first, last]) if length < 16 => [first, last.unbounded_shr(8 * (16 - length as u32)) | length << 56],
+    match bytes
+        .first_chunk()
+        .zip(bytes.last_chunk())
+        .map(|(first, last)| [first, last].map(|word| u64::from_le_bytes(*word)))
+    {
+        Some([first, last]) if length < 16 => {
+            [first, last.unbounded_shr(8 * (16 - length as u32)) | length << 56]
+        }
         Some([first, last]) => [first, last.wrapping_add(length) | 1 << 63],
         None => [bytes.iter().fold(0, |packed, &byte| packed << 8 | u64::from(byte)), length << 56],
     }
@@ -135,7 +141,7 @@ impl<'a> Record<'a> {
     }
 
     #[inline(always)]
-pub fn position(self, key: &Key) -> Option<usize> {
+    pub fn position(self, key: &Key) -> Option<usize> {
         match self.0 {
             Form::Listed(fields) => fields.iter().rposition(|field| field.key == key),
             Form::Spans(layout, _) => layout.position(key),
@@ -151,8 +157,11 @@ pub fn position(self, key: &Key) -> Option<usize> {
     }
 
     #[inline(always)]
-pub fn get(self, key: &Key) -> Option<Value<'a>> {
-        self.position(key).map(|index| self.field(index).value)
+    pub fn get(self, key: &Key) -> Option<Value<'a>> {
+        match self.0 {
+            Form::Listed(fields) => fields.iter().rfind(|field| field.key == key).map(|field| field.value),
+            Form::Spans(layout, row) => layout.position(key).map(|index| layout.field(index, row).value),
+        }
     }
 
     /// Looks up a name that is known only at run time.
@@ -165,13 +174,28 @@ pub fn get(self, key: &Key) -> Option<Value<'a>> {
         (0..self.len()).map(move |index| self.field(index))
     }
 
+    /// Like going through [`Self::fields`], but it looks at the record's form only once.
+    #[inline(always)]
+    pub fn for_each_field(self, mut visit: impl FnMut(Field<'a>)) {
+        match self.0 {
+            Form::Listed(fields) => fields.iter().for_each(
+                #[inline(always)]
+                |field| visit(*field),
+            ),
+            Form::Spans(layout, row) => (0..layout.len()).for_each(
+                #[inline(always)]
+                |index| visit(layout.field(index, row)),
+            ),
+        }
+    }
+
     /// A copy of the fields to edit, with room for `spare` more.
     #[inline]
     pub fn to_vec(self, spare: usize, arena: &'a Arena) -> ArenaVec<'a, Field<'a>> {
         let mut copy = ArenaVec::with_capacity_in(self.len() + spare, arena);
         match self.0 {
             Form::Listed(fields) => copy.extend_from_slice_copy(fields),
-            Form::Spans(..) => copy.extend(self.fields()),
+            Form::Spans(..) => self.for_each_field(|field| copy.push(field)),
         }
         copy
     }

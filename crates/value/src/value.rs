@@ -36,7 +36,7 @@ const _: () = assert!(size_of::<Value>() == 24);
 impl<'a> Value<'a> {
     /// Decodes one level of [`Value::Json`]. Any other value is returned as it is.
     #[inline(always)]
-pub fn open(self, arena: &'a Arena) -> Self {
+    pub fn open(self, arena: &'a Arena) -> Self {
         match self {
             Self::Json(text) => json::open(text, arena),
             other => other,
@@ -87,7 +87,7 @@ pub fn open(self, arena: &'a Arena) -> Self {
     }
 
     #[inline(always)]
-pub fn to_number(self) -> Option<Number<'a>> {
+    pub fn to_number(self) -> Option<Number<'a>> {
         match self {
             Self::Int(value) => Some(Number::Int(value.into())),
             Self::Float(value) => Some(Number::Float(value)),
@@ -153,7 +153,7 @@ pub fn to_number(self) -> Option<Number<'a>> {
 
     /// Opens the value only if it is a record.
     #[inline(always)]
-pub fn to_record(self, arena: &'a Arena) -> Option<Record<'a>> {
+    pub fn to_record(self, arena: &'a Arena) -> Option<Record<'a>> {
         match self {
             Self::Record(record) => Some(record),
             Self::Json(text) if text.starts_with('{') => Some(json::open_object(text, arena)),

@@ -100,9 +100,13 @@ impl KeySet {
     /// The numbers of those keys that it is likely to hold. Looking many up before using any lets the
     /// memory they are in be fetched side by side.
     fn fetch(&self, hashes: &[u32]) -> Vec<u32> {
-        let guess = |&hash: &u32| self.table.find(spread(hash), |&(known, _)| known == hash).map_or(u32::MAX, |&(_, number)| number);
+        let guess = |&hash: &u32| {
+            self.table.find(spread(hash), |&(known, _)| known == hash).map_or(u32::MAX, |&(_, number)| number)
+        };
         let guesses = Vec::from_iter(hashes.iter().map(guess));
-        let last_byte = |&number: &u32| self.keys.ends.get(number as usize).and_then(|end| self.keys.bytes.get(end.wrapping_sub(1)));
+        let last_byte = |&number: &u32| {
+            self.keys.ends.get(number as usize).and_then(|end| self.keys.bytes.get(end.wrapping_sub(1)))
+        };
         std::hint::black_box(guesses.iter().filter_map(last_byte).fold(0, |all, byte| all ^ byte));
         guesses
     }

@@ -19,27 +19,50 @@ struct Found {
 
 /// Returns whether all quotes were regular, and whether the text ends inside a pair of them.
 #[inline(always)]
-fn count_quotes<S: Simd>(simd: S, dialect: Dialect, bytes: &[u8], mut visit: impl FnMut(usize, Found)) -> (bool, bool) {
+fn count_quotes<S: Simd>(
+    simd: S,
+    dialect: Dialect,
+    bytes: &[u8],
+    mut visit: impl FnMut(usize, Found),
+) -> (bool, bool) {
     // What the block before hands on: all bits if it ended inside quotes, and one if its last byte was a
     // boundary, a closing quote, or a carriage return after a closing quote.
-    let (mut was_inside, mut after_boundary, mut after_close, mut after_return, mut irregular) = (0, 1, 0, 0, 0);
+    let (mut was_inside, mut after_boundary, mut after_close, mut after_return, mut irregular) =
+        (0, 1, 0, 0, 0);
     let may_hide_boundaries = if dialect.unmatched_quote_is_data() { 0 } else { u64::MAX };
-    each_block(simd, bytes, dialect.newline, #[inline(always)] |offset, block| {
-        let (separators, newlines) = (block.simd_eq(dialect.separator).to_bitmask(), block.simd_eq(dialect.newline).to_bitmask());
-        let (quotes, returns) = (block.simd_eq(b'"').to_bitmask(), block.simd_eq(b'\r').to_bitmask() & !newlines);
-        let inside = [1, 2, 4, 8, 16, 32].into_iter().fold(quotes, |parity, shift| parity ^ parity << shift) ^ was_inside;
-        let (boundaries, opens, closes) = (separators | newlines, quotes & inside, quotes & !inside);
-        let follows_close = closes << 1 | after_close;
-        let closing_returns = follows_close & returns;
-        irregular |= opens & !(boundaries << 1 | after_boundary | follows_close)
-            | follows_close & !(boundaries | quotes | returns)
-            | (closing_returns << 1 | after_return) & !newlines
-            | boundaries & inside & !may_hide_boundaries;
-        let real = if bytes.len() - offset < 64 { (1 << (bytes.len() - offset)) - 1 } else { u64::MAX };
-        visit(offset, Found { separators: separators & !inside, newlines: newlines & !inside & real, pairs: opens & follows_close });
-        (was_inside, after_boundary) = ((inside as i64 >> 63) as u64, boundaries >> 63);
-        (after_close, after_return) = (closes >> 63, closing_returns >> 63);
-    });
+    each_block(
+        simd,
+        bytes,
+        dialect.newline,
+        #[inline(always)]
+        |offset, block| {
+            let (separators, newlines) =
+                (block.simd_eq(dialect.separator).to_bitmask(), block.simd_eq(dialect.newline).to_bitmask());
+            let (quotes, returns) =
+                (block.simd_eq(b'"').to_bitmask(), block.simd_eq(b'\r').to_bitmask() & !newlines);
+            let inside =
+                [1, 2, 4, 8, 16, 32].into_iter().fold(quotes, |parity, shift| parity ^ parity << shift)
+                    ^ was_inside;
+            let (boundaries, opens, closes) = (separators | newlines, quotes & inside, quotes & !inside);
+            let follows_close = closes << 1 | after_close;
+            let closing_returns = follows_close & returns;
+            irregular |= opens & !(boundaries << 1 | after_boundary | follows_close)
+                | follows_close & !(boundaries | quotes | returns)
+                | (closing_returns << 1 | after_return) & !newlines
+                | boundaries & inside & !may_hide_boundaries;
+            let real = if bytes.len() - offset < 64 { (1 << (bytes.len() - offset)) - 1 } else { u64::MAX };
+            visit(
+                offset,
+                Found {
+                    separators: separators & !inside,
+                    newlines: newlines & !inside & real,
+                    pairs: opens & follows_close,
+                },
+            );
+            (was_inside, after_boundary) = ((inside as i64 >> 63) as u64, boundaries >> 63);
+            (after_close, after_return) = (closes >> 63, closing_returns >> 63);
+        },
+    );
     (irregular == 0, was_inside != 0)
 }
 
@@ -95,14 +118,21 @@ impl Bulk {
     /// Each row's marks. The last of them is one past the row's line break.
     pub fn rows(&self) -> impl ExactSizeIterator<Item = &[u32]> {
         let mut first = 0;
-        self.row_ends[..self.rows].iter().map(move |&last| &self.marks[std::mem::replace(&mut first, last as usize)..=last as usize])
+        self.row_ends[..self.rows]
+            .iter()
+            .map(move |&last| &self.marks[std::mem::replace(&mut first, last as usize)..=last as usize])
     }
 }
 
 /// Writes an entry for each set bit from `at` on, and returns how many. It writes `N` at a time, needed
 /// or not, because a loop that ends after the last bit would be mispredicted on most blocks.
 #[inline(always)]
-fn write_bits<const N: usize>(mut bits: u64, out: &mut Vec<u32>, at: usize, entry: impl Fn(u32) -> u32) -> usize {
+fn write_bits<const N: usize>(
+    mut bits: u64,
+    out: &mut Vec<u32>,
+    at: usize,
+    entry: impl Fn(u32) -> u32,
+) -> usize {
     if out.len() < at + 64 {
         out.resize(at + 64 * N, 0);
     }

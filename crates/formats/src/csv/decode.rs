@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use weir_api::{
-    CellReader, Chunk, Context, Decoder, Event, Events, Field, Fields, Key, Layout, Mark, Record, Row, Slot, Span, Value,
+    CellReader, Chunk, Context, Decoder, Event, Events, Field, Fields, Key, Layout, Mark, Record, Row, Slot,
+    Span, Value,
 };
 
 use super::bulk::Bulk;
@@ -45,12 +46,27 @@ impl Header {
             Slot::Cell(Mark { index, plus: 0 }, Mark { index: index + 1, plus: -1 }, read)
         };
         let is_simple = typing.null.is_none() && named == keys.len();
-        let layout = is_simple.then(|| Layout::new(keys.iter().cloned().zip((0..).map(slot)).collect(), None));
-        Self { dialect: Dialect { width: keys.len(), ..dialect }, keys, named, layout, text: text.to_owned(), typing }
+        let layout =
+            is_simple.then(|| Layout::new(keys.iter().cloned().zip((0..).map(slot)).collect(), None));
+        Self {
+            dialect: Dialect { width: keys.len(), ..dialect },
+            keys,
+            named,
+            layout,
+            text: text.to_owned(),
+            typing,
+        }
     }
 
     /// Builds the record of a row that the layout cannot read.
-    pub fn listed<'a>(&'a self, text: &'a str, marks: &[u32], quotes: Quotes, needed: &Fields, cx: &'a Context) -> Result<Record<'a>, String> {
+    pub fn listed<'a>(
+        &'a self,
+        text: &'a str,
+        marks: &[u32],
+        quotes: Quotes,
+        needed: &Fields,
+        cx: &'a Context,
+    ) -> Result<Record<'a>, String> {
         if quotes == Quotes::Unmatched && !self.dialect.unmatched_quote_is_data() {
             return Err("a cell opens a quote that is not closed at the cell's end".into());
         }
@@ -79,11 +95,14 @@ impl Header {
     /// Whether a row is blank, or is the header over again.
     #[inline(always)]
     fn skips(&self, row: &[u8], cx: &Context) -> bool {
-        let is_padding = |&byte: &u8| byte == self.dialect.separator || byte == b' ' || (byte == b'"' && self.typing.quotes_all);
+        let is_padding = |&byte: &u8| {
+            byte == self.dialect.separator || byte == b' ' || (byte == b'"' && self.typing.quotes_all)
+        };
         if row.iter().all(is_padding) {
             return true;
         }
-        let row = if row[0] == 0xef { row.strip_prefix(crate::text::BYTE_ORDER_MARK).unwrap_or(row) } else { row };
+        let row =
+            if row[0] == 0xef { row.strip_prefix(crate::text::BYTE_ORDER_MARK).unwrap_or(row) } else { row };
         let repeats = row == self.text.as_bytes() && self.keys.len() > 1;
         if repeats {
             cx.warn(Span::default(), "header", || "skipped a row that repeats the header".into());
@@ -92,7 +111,14 @@ impl Header {
     }
 
     #[inline(always)]
-    fn emit<'a>(&'a self, chunk: &Chunk<'a>, marks: &'a [u32], quotes: Quotes, out: &mut Events<'a>, cx: &'a Context) {
+    fn emit<'a>(
+        &'a self,
+        chunk: &Chunk<'a>,
+        marks: &'a [u32],
+        quotes: Quotes,
+        out: &mut Events<'a>,
+        cx: &'a Context,
+    ) {
         let (text, start) = (chunk.text, marks[0] as usize);
         let row = dialect::without_returns(&text.as_bytes()[start..marks[marks.len() - 1] as usize - 1]);
         if self.skips(row, cx) {
@@ -137,7 +163,11 @@ pub struct CsvDecoder(Vec<Bulk>);
 
 impl Decoder for CsvDecoder {
     fn decode<'a>(&'a mut self, chunk: Chunk<'a>, out: &mut Events<'a>, cx: &'a Context) {
-        let pieces: Vec<_> = chunk.pieces.iter().filter_map(|piece| Some((piece.context::<Header>()?, piece.bytes.clone()))).collect();
+        let pieces: Vec<_> = chunk
+            .pieces
+            .iter()
+            .filter_map(|piece| Some((piece.context::<Header>()?, piece.bytes.clone())))
+            .collect();
         self.0.resize_with(self.0.len().max(pieces.len()), Bulk::default);
         for ((header, piece), bulk) in pieces.into_iter().zip(&mut self.0) {
             let bytes = &chunk.text.as_bytes()[..piece.end];
@@ -146,13 +176,20 @@ impl Decoder for CsvDecoder {
                 for marks in bulk.rows() {
                     let inside = pairs.iter().take_while(|&&pair| pair < marks[marks.len() - 1]).count();
                     pairs = &pairs[inside..];
-                    header.emit(&chunk, marks, if inside == 0 { Quotes::Plain } else { Quotes::Doubled }, out, cx);
+                    header.emit(
+                        &chunk,
+                        marks,
+                        if inside == 0 { Quotes::Plain } else { Quotes::Doubled },
+                        out,
+                        cx,
+                    );
                 }
                 continue;
             }
             let (mut start, mut marks) = (piece.start, Vec::new());
             while start < bytes.len() {
-                let quotes = header.dialect.row(bytes, start, true, &mut marks).expect("a piece holds whole rows");
+                let quotes =
+                    header.dialect.row(bytes, start, true, &mut marks).expect("a piece holds whole rows");
                 start = marks[marks.len() - 1] as usize;
                 header.emit(&chunk, cx.arena.alloc_slice_copy(&marks), quotes, out, cx);
             }

@@ -48,7 +48,9 @@ impl Dialect {
     /// Where the last whole row ends. It looks only at quotes, which makes it cheap enough to run in series.
     pub fn last_row_end(self, bytes: &[u8]) -> Option<usize> {
         let (mut outside, mut at, mut end) = (0, 0, None);
-        let last_in = |stretch: std::ops::Range<usize>| memchr::memrchr(self.newline, &bytes[stretch.clone()]).map(|at| stretch.start + at + 1);
+        let last_in = |stretch: std::ops::Range<usize>| {
+            memchr::memrchr(self.newline, &bytes[stretch.clone()]).map(|at| stretch.start + at + 1)
+        };
         while let Some(open) = memchr::memchr(b'"', &bytes[at..]).map(|found| at + found) {
             at = open + 1;
             if open == 0 || bytes[open - 1] == self.separator || bytes[open - 1] == self.newline {
@@ -69,14 +71,19 @@ impl Dialect {
             at += found + 1;
             match bytes[at..].iter().find(|&&byte| byte != b'\r' || byte == self.newline) {
                 Some(b'"') if bytes[at] == b'"' => (at, kind) = (at + 1, Quotes::Doubled),
-                Some(&next) => break Some((next == self.newline || bytes[at] == self.separator).then_some(at)),
+                Some(&next) => {
+                    break Some((next == self.newline || bytes[at] == self.separator).then_some(at));
+                }
                 None => break ended.then_some(Some(at)),
             }
         };
         let is_data = self.unmatched_quote_is_data()
             && closing != Some(None)
             && self.splits_whole_rows(bytes, open, closing.flatten().unwrap_or(bytes.len()), ended)?;
-        Some(if is_data { None } else { closing? }.map_or((open + 1, Quotes::Unmatched), |after| (after, kind)))
+        Some(
+            if is_data { None } else { closing? }
+                .map_or((open + 1, Quotes::Unmatched), |after| (after, kind)),
+        )
     }
 
     /// Whether pairing two quotes would merge cells of lines that are whole rows as they stand.

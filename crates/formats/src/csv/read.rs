@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use weir_api::{Context, Cut, Decoder, Diagnostic, Fields, Options, Reader, Record, Result, Span, Splitter, Supply, Value, unique_names};
+use weir_api::{
+    Context, Cut, Decoder, Diagnostic, Fields, Options, Reader, Record, Result, Span, Splitter, Supply,
+    Value, unique_names,
+};
 
 use super::decode::{CsvDecoder, Header, Typing};
 use super::dialect::Dialect;
@@ -76,7 +79,13 @@ impl CsvReader {
                 .iter()
                 .any(|name| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'));
         let typing = Typing { quotes_all, ..options.typing() };
-        Ok(Header::new(found.dialect, &row.names(), row.extent(), text.trim_end_matches(['\r', '\n']), typing))
+        Ok(Header::new(
+            found.dialect,
+            &row.names(),
+            row.extent(),
+            text.trim_end_matches(['\r', '\n']),
+            typing,
+        ))
     }
 }
 
@@ -108,7 +117,10 @@ impl Reader for CsvReader {
         let Some(header) = &self.given else { return weir_api::parse_whole(self, text, cx) };
         let mut marks = Vec::with_capacity(header.dialect.width + 1);
         let quotes = header.dialect.row(text.as_bytes(), 0, true, &mut marks)?;
-        header.listed(text, &marks, quotes, &Fields::All, cx).ok().filter(|_| marks[marks.len() - 1] as usize >= text.len())
+        header
+            .listed(text, &marks, quotes, &Fields::All, cx)
+            .ok()
+            .filter(|_| marks[marks.len() - 1] as usize >= text.len())
     }
 }
 
@@ -123,7 +135,10 @@ impl Splitter for CsvSplitter {
         let ended = supply == Supply::Ended;
         let all = ended.then_some(input.len());
         if let Some(header) = &self.header {
-            let length = all.or_else(|| bulk::last_row_end(header.dialect, input).unwrap_or_else(|| header.dialect.last_row_end(input)));
+            let length = all.or_else(|| {
+                bulk::last_row_end(header.dialect, input)
+                    .unwrap_or_else(|| header.dialect.last_row_end(input))
+            });
             return Ok(length.map(|length| Cut { length, context: Some(header.clone()) }));
         }
         let ignored = |length| Cut { length, context: None };

@@ -34,7 +34,12 @@ impl ReadJson {
 
 impl Reader for ReadJson {
     fn splitter(&self) -> Box<dyn Splitter> {
-        Box::new(JsonSplitter { wrapper: self.wrapper(), place: Place::Top, shapes: Shapes::default(), index: Index::default() })
+        Box::new(JsonSplitter {
+            wrapper: self.wrapper(),
+            place: Place::Top,
+            shapes: Shapes::default(),
+            index: Index::default(),
+        })
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {

@@ -39,6 +39,8 @@ pub struct Scanner<'a> {
     non_digits: &'a [u8],
 }
 
+/// How much text must be left for an object to be matched.
+pub const WINDOW: usize = 98;
 /// How many of the bits that [`bits`] returns can be relied on.
 const REACH: usize = 56;
 
@@ -53,9 +55,29 @@ impl Scanner<'_> {
         self.bytes.get(at).copied()
     }
 
+    /// The end of a short plain string or a whole number that stands `offset` bytes into `window`, which is
+    /// the text from `at` on.
+    #[inline(always)]
+    pub fn short_value(self, window: &[u8; WINDOW], at: usize, offset: usize) -> Option<usize> {
+        if offset > 32 {
+            return None;
+        }
+        let first = window[offset];
+        if first == b'"' {
+            let end = offset + 1 + bits(self.specials, at + offset + 1)?.trailing_zeros() as usize;
+            // With no bit in reach, this is some later byte, and what is before it has not been seen.
+            return (window[end] == b'"' && end <= offset + REACH).then_some(at + end + 1);
+        }
+        let count = bits(self.non_digits, at + offset)?.trailing_zeros() as usize;
+        let is_whole = (1..REACH).contains(&count)
+            && matches!(window[offset + count], b',' | b'}')
+            && (first != b'0' || count == 1);
+        is_whole.then_some(at + offset + count)
+    }
+
     /// The end of the string whose opening quote is at `at`.
     #[inline(always)]
-    pub fn string(self, mut at: usize) -> Option<usize> {
+    fn string(self, mut at: usize) -> Option<usize> {
         at += 1;
         loop {
             let found = bits(self.specials, at)?;
@@ -79,7 +101,7 @@ impl Scanner<'_> {
     }
 
     #[inline(always)]
-    pub fn unsigned(self, at: usize) -> Option<usize> {
+    fn unsigned(self, at: usize) -> Option<usize> {
         let mut end = self.digits(at)?;
         if (self.byte(at)? == b'0') & (end > at + 1) {
             return None;
@@ -104,19 +126,19 @@ impl Scanner<'_> {
                 // Whether a flag is true or false cannot be predicted, so this does not branch on it.
                 let word: &[u8; 5] = self.bytes.get(at..)?.first_chunk()?;
                 let is_false = word == b"false";
-                (is_false | word.starts_with(b"true") | word.starts_with(b"null")).then_some(at + 4 + usize::from(is_false))
+                (is_false | word.starts_with(b"true") | word.starts_with(b"null"))
+                    .then_some(at + 4 + usize::from(is_false))
             }
         }
     }
 
-    /// The end of the array or object at `at`, and whether there is white space between its tokens.
+    /// The end of the array or object at `at`. Sets `spaced` if there is white space between its tokens.
     #[inline(always)]
-    pub fn container(self, mut at: usize) -> Option<(usize, bool)> {
-        let mut spaced = false;
+    pub fn container(self, mut at: usize, spaced: &mut bool) -> Option<usize> {
         let mut token = |mut at: usize| loop {
             match self.byte(at)? {
                 byte @ b'!'.. => return Some((byte, at)),
-                b' ' | b'\n' | b'\r' | b'\t' => (spaced, at) = (true, at + 1),
+                b' ' | b'\n' | b'\r' | b'\t' => (*spaced, at) = (true, at + 1),
                 _ => return None,
             }
         };
@@ -151,7 +173,7 @@ impl Scanner<'_> {
                 }
             }
             if open == 1 {
-                return Some((at, spaced));
+                return Some(at);
             }
         }
     }

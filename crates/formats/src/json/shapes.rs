@@ -12,7 +12,7 @@ use foldhash::fast::FixedState;
 use weir_api::Layout;
 
 use super::learn::Outline;
-use super::scan::Scanner;
+use super::scan::{Scanner, WINDOW};
 use crate::blocks::LEVEL;
 
 /// A shape has fewer values than this.
@@ -34,12 +34,20 @@ struct Node {
     /// A bit for each byte of `head` that counts.
     mask: u32,
     length: u32,
+    /// The length if `head` holds all of the text and a value follows; otherwise too large to be one.
+    quick: u8,
     /// Where the whole text is in `Shapes::texts`.
     text: u32,
     /// The node to try if this one does not match.
     other: u32,
     /// Set if the object ends here.
     shape: u32,
+}
+
+enum Step {
+    Value(usize),
+    End(usize),
+    Mismatch,
 }
 
 pub struct Shape {
@@ -81,51 +89,64 @@ impl Shapes {
     /// Matches the object at `start`, noting in `marks` where it starts and where each value ends.
     #[inline]
     pub fn scan(&mut self, scanner: &Scanner, start: usize, marks: &mut [u32; MAX_MARKS]) -> Option<Hit> {
-        let hit = dispatch!(*LEVEL, simd => self.follow(simd, *scanner, start, marks))?;
+        let hit = dispatch!(*LEVEL, simd => self.follow(simd, scanner, start, marks))?;
         self.hits += 1;
         self.spent = self.spent.saturating_sub(HIT_CREDIT);
         Some(hit)
     }
 
+    /// The loop that most of a run's time is spent in. All but the commonest cases are kept out of it, so
+    /// that its state stays in registers, and the window's fixed size spares it most bounds checks.
     #[inline(always)]
-    fn follow<S: Simd>(&self, simd: S, scanner: Scanner, start: usize, marks: &mut [u32; MAX_MARKS]) -> Option<Hit> {
-        let nodes = self.nodes.as_slice();
-        let (mut index, mut at, mut count, mut spaced) = (0, start, 0, false);
-        loop {
+    fn follow<S: Simd>(
+        &self,
+        simd: S,
+        scanner: &Scanner,
+        start: usize,
+        marks: &mut [u32; MAX_MARKS],
+    ) -> Option<Hit> {
+        let (last_window, quick) = (scanner.bytes.len().checked_sub(WINDOW)?, *scanner);
+        let (mut nodes, mut at, mut count, mut spaced) = (self.nodes.iter(), start, 0, false);
+        while at <= last_window {
             marks[count % MAX_MARKS] = at as u32;
             count += 1;
-            let window = u8x32::load_array_ref(simd, scanner.bytes.get(at..at + 32)?.first_chunk()?);
+            let window: &[u8; WINDOW] = quick.bytes[at..].first_chunk()?;
             at = loop {
-                let node = nodes.get(index)?;
-                if !window.simd_eq(u8x32::load_array_ref(simd, &node.head)).to_bitmask() as u32 & node.mask == 0
-                    && (node.length <= 32 || self.matches_all(node, &scanner.bytes[at..]))
-                {
-                    let value = at + node.length as usize;
-                    if node.shape != NONE {
-                        return Some(Hit { shape: node.shape, end: value, marks: count, spaced });
+                let node = nodes.next()?;
+                let same = u8x32::load_array_ref(simd, window.first_chunk()?)
+                    .simd_eq(u8x32::load_array_ref(simd, &node.head));
+                if !same.to_bitmask() as u32 & node.mask == 0 {
+                    if let Some(end) = quick.short_value(window, at, node.quick.into()) {
+                        break end;
                     }
-                    match scanner.byte(value)? {
-                        b'"' => break scanner.string(value)?,
-                        b'0'..=b'9' => break scanner.unsigned(value)?,
-                        b'[' => {
-                            let (end, has_spaces) = simd.vectorize(#[inline(always)] || scanner.container(value))?;
-                            spaced |= has_spaces;
-                            break end;
-                        }
-                        // Another node's text may go on into an object or white space.
-                        b'{' | ..=b' ' => {}
-                        _ => break scanner.scalar(value)?,
+                    match self.step(node, scanner, at, &mut spaced)? {
+                        Step::Value(end) => break end,
+                        Step::End(end) => return Some(Hit { shape: node.shape, end, marks: count, spaced }),
+                        Step::Mismatch => {}
                     }
                 }
-                index = node.other as usize;
+                nodes = self.nodes.get(node.other as usize..)?.iter();
             };
-            index += 1;
         }
+        None
     }
 
+    /// Goes on from a node whose head matches at `at`.
     #[inline(never)]
-    fn matches_all(&self, node: &Node, bytes: &[u8]) -> bool {
-        bytes.starts_with(self.text(node))
+    fn step(&self, node: &Node, scanner: &Scanner, at: usize, spaced: &mut bool) -> Option<Step> {
+        let value = at + node.length as usize;
+        if node.length > 32 && !scanner.bytes[at..].starts_with(self.text(node)) {
+            return Some(Step::Mismatch);
+        }
+        if node.shape != NONE {
+            return Some(Step::End(value));
+        }
+        match scanner.byte(value)? {
+            // Another node's text may go on into an object or white space.
+            b'{' | ..=b' ' => Some(Step::Mismatch),
+            b'[' => scanner.container(value, spaced).map(Step::Value),
+            _ => scanner.scalar(value).map(Step::Value),
+        }
     }
 
     fn text(&self, node: &Node) -> &[u8] {
@@ -172,6 +193,7 @@ impl Shapes {
                 head,
                 mask: u32::MAX >> 32_usize.saturating_sub(text.len()),
                 length: text.len() as u32,
+                quick: if is_last || text.len() > 32 { u8::MAX } else { text.len() as u8 },
                 text: self.texts.len() as u32,
                 other: NONE,
                 shape: if is_last { self.shapes.len() as u32 } else { NONE },

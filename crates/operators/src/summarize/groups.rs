@@ -80,7 +80,7 @@ impl Groups {
                 self.key_values.push_with(|out| pack_keys(row, out));
             }
         }
-let mut room = Room { used: self.used, budget: cx.budget };
+        let mut room = Room { used: self.used, budget: cx.budget };
         for (index, (aggregate, column)) in self.columns.live(plan)?.iter_mut().enumerate() {
             aggregate.add(
                 &mut **column,

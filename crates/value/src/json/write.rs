@@ -69,13 +69,43 @@ pub fn write_record(record: Record, out: &mut Vec<u8>) {
         return out.extend_from_slice(text.as_bytes());
     }
     out.push(b'{');
-    for field in record.fields() {
-        out.extend_from_slice(field.key.quoted().as_bytes());
-        out.push(b':');
-        write(field.value, out);
-        out.push(b',');
-    }
+    record.for_each_field(
+        #[inline(always)]
+        |field| {
+            let key = field.key.quoted().as_bytes();
+            match field.value {
+                Value::Json(text) | Value::Number(text)
+                    if !matches!(text.as_bytes().first(), Some(b'{' | b'[')) =>
+                {
+                    append(out, [key, b":", text.as_bytes(), b","]);
+                }
+                Value::Text(text) if !needs_escape(text.as_bytes()) => {
+                    append(out, [key, b":\"", text.as_bytes(), b"\","])
+                }
+                Value::Null => append(out, [key, b":null,"]),
+                value => {
+                    append(out, [key, b":"]);
+                    write_other(value, out);
+                    out.push(b',');
+                }
+            }
+        },
+    );
     close(b'}', !record.is_empty(), out);
+}
+
+/// Appends several parts for the price of one check for room.
+#[inline(always)]
+fn append<const N: usize>(out: &mut Vec<u8>, parts: [&[u8]; N]) {
+    out.reserve(parts.iter().fold(0, |total: usize, part| total.saturating_add(part.len())));
+    let (start, mut length) = (out.as_mut_ptr(), out.len());
+    for part in parts {
+        // SAFETY: there is room for all the parts, and they cannot overlap a vector that is borrowed mutably.
+        unsafe { start.add(length).copy_from_nonoverlapping(part.as_ptr(), part.len()) };
+        length += part.len();
+    }
+    // SAFETY: every byte up to `length` has been written, within the capacity.
+    unsafe { out.set_len(length) };
 }
 
 #[inline]
@@ -107,8 +137,8 @@ fn write_without_spaces(json: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(&json[start..]);
 }
 
-/// Whether the bytes hold a quote, a backslash or a control character. Tests eight at a time.
-#[inline]
+/// Whether the bytes hold a quote, a backslash or a control character.
+#[inline(always)]
 pub fn needs_escape(bytes: &[u8]) -> bool {
     const ONES: u64 = u64::MAX / 0xff;
     let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word;
@@ -116,11 +146,13 @@ pub fn needs_escape(bytes: &[u8]) -> bool {
         (below(word, 0x20) | below(word ^ (ONES * 0x22), 1) | below(word ^ (ONES * 0x5c), 1)) & (ONES << 7)
             != 0
     };
+    // The compiler turns this into vector instructions.
+    let any_special =
+        |block: &[u8; 16]| block.iter().fold(0, |found, &byte| found | u8::from(is_special(byte))) != 0;
     if let Some(last) = bytes.last_chunk() {
-        let (words, _) = bytes.as_chunks();
-        words.iter().fold(special(u64::from_ne_bytes(*last)), |found, word| {
-            found | special(u64::from_ne_bytes(*word))
-        })
+        any_special(last) || bytes[..bytes.len() - 1].as_chunks().0.iter().any(any_special)
+    } else if let Some((first, last)) = bytes.first_chunk().zip(bytes.last_chunk()) {
+        special(u64::from_ne_bytes(*first)) | special(u64::from_ne_bytes(*last))
     } else if let Some((first, last)) = bytes.first_chunk().zip(bytes.last_chunk()) {
         special(u64::from(u32::from_ne_bytes(*first)) << 32 | u64::from(u32::from_ne_bytes(*last)))
     } else {
@@ -130,7 +162,7 @@ pub fn needs_escape(bytes: &[u8]) -> bool {
 
 #[inline]
 fn is_special(byte: u8) -> bool {
-    byte < 0x20 || byte == b'"' || byte == b'\\'
+    (byte < 0x20) | (byte == b'"') | (byte == b'\\')
 }
 
 #[inline]
