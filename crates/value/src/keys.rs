@@ -9,10 +9,20 @@ use crate::{Arena, Field, Number, Record, Value};
 ///
 /// A single value is keyed by its plainest text, so `12`, `12.0` and `"12"` fall together, as do an
 /// address and its text, while `"012"` stays apart. The bytes end themselves, so keys can be joined.
-#[inline]
+#[inline(always)]
 pub fn group_key<'a>(value: Value<'a>, out: &mut Vec<u8>, arena: &'a Arena) {
+    match value {
+        Value::Json(quoted) if quoted.starts_with('"') => {
+            out.extend_from_slice(crate::json::unquote(quoted, arena).as_bytes())
+        }
+        Value::Text(text) => out.extend_from_slice(text.as_bytes()),
+        other => group_key_of_other(other, out, arena),
+    }
+    out.push(0xff);
+}
+
+fn group_key_of_other<'a>(value: Value<'a>, out: &mut Vec<u8>, arena: &'a Arena) {
     // UTF-8 never holds a byte from 0xf8 up, so these cannot be mistaken for text.
-    const END: u8 = 0xff;
     const NULL: u8 = 0xfe;
     const LIST: u8 = 0xfd;
     const RECORD: u8 = 0xfc;
@@ -43,7 +53,6 @@ pub fn group_key<'a>(value: Value<'a>, out: &mut Vec<u8>, arena: &'a Arena) {
             out.extend_from_slice(plain.unwrap_or(other).display(arena).as_bytes());
         }
     }
-    out.push(END);
 }
 
 pub(crate) fn by_name<'a>(record: Record<'a>, arena: &'a Arena) -> &'a [Field<'a>] {

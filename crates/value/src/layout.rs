@@ -45,6 +45,22 @@ pub enum Slot {
     Nested(Box<Layout>),
 }
 
+/// A value as it stands in the input. Looking at that is cheaper than making a [`Value`] of it.
+#[derive(Clone, Copy)]
+pub enum Spelling<'a> {
+    Json(&'a str),
+    Cell(&'a str),
+}
+
+impl Spelling<'_> {
+    /// The number that the value compares as, if it is written as nothing but a few digits.
+    #[inline(always)]
+    pub fn small_integer(self) -> Option<i64> {
+        let (Self::Json(text) | Self::Cell(text)) = self;
+        crate::number::small_integer(text)
+    }
+}
+
 const BUCKETS: usize = 128;
 const VACANT: u8 = u8::MAX;
 const CROWDED: u8 = u8::MAX - 1;
@@ -84,6 +100,21 @@ impl Layout {
             VACANT => None,
             CROWDED => self.search(key),
             index => (self.fields[usize::from(index)].0 == *key).then_some(index.into()),
+        }
+    }
+
+    /// The record in the field at `index`, if it is one of this shape's own.
+    #[inline(always)]
+    pub(crate) fn nested(&self, index: usize) -> Option<&Layout> {
+        if let Slot::Nested(layout) = &self.fields[index].1 { Some(layout) } else { None }
+    }
+
+    #[inline(always)]
+    pub(crate) fn spelling<'a>(&self, index: usize, row: &Row<'a>) -> Option<Spelling<'a>> {
+        match self.fields[index].1 {
+            Slot::Json(start, end) => Some(Spelling::Json(row.between(start, end))),
+            Slot::Cell(start, end, _) => Some(Spelling::Cell(row.between(start, end))),
+            Slot::Nested(_) => None,
         }
     }
 

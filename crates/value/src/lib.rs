@@ -19,7 +19,7 @@ pub use fields::Fields;
 pub use ipnet::IpNet;
 pub use jiff::{SignedDuration as Duration, Timestamp as Time};
 pub use keys::{group_key, sort_key};
-pub use layout::{CellReader, Layout, Mark, Row, Slot};
+pub use layout::{CellReader, Layout, Mark, Row, Slot, Spelling};
 pub use names::unique_names;
 pub use number::{Number, is_plain_number, parse_quantity};
 pub use owned::{Constant, decode, encode};

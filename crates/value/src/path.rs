@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Arena, Field, Key, Record, Value};
+use crate::{Arena, Field, Key, Record, Spelling, Value};
 
 #[derive(Clone, Debug)]
 pub struct Path {
@@ -49,14 +49,26 @@ impl Path {
     pub fn get<'a>(&self, record: Record<'a>, arena: &'a Arena) -> Option<Value<'a>> {
         match &*self.spellings {
             [only] => record.get(&only[0]),
+            [first, second] => {
+                match record.get_record(&first[0], arena).and_then(|inner| inner.get(&second[0])) {
+                    None => record.get(&first[1]),
+                    found => found,
+                }
+            }
             _ => self.get_from(0, record, arena),
         }
+    }
+
+    /// A shortcut for the commonest case. Where it gives `None`, ask [`Self::get`].
+    #[inline(always)]
+    pub fn spelling<'a>(&self, record: Record<'a>) -> Option<Spelling<'a>> {
+        record.spelling(self.segments())
     }
 
     fn get_from<'a>(&self, depth: usize, record: Record<'a>, arena: &'a Arena) -> Option<Value<'a>> {
         let (whole, prefixes) = self.spellings[depth].split_last()?;
         for (skipped, key) in prefixes.iter().enumerate() {
-            if let Some(inner) = record.get(key).and_then(|value| value.to_record(arena))
+            if let Some(inner) = record.get_record(key, arena)
                 && let Some(found) = self.get_from(depth + skipped + 1, inner, arena)
             {
                 return Some(found);
@@ -95,7 +107,7 @@ impl Path {
     ) -> Option<Record<'a>> {
         let (whole, prefixes) = self.spellings[depth].split_last()?;
         for (skipped, key) in prefixes.iter().enumerate() {
-            if let Some(inner) = record.get(key).and_then(|value| value.to_record(arena))
+            if let Some(inner) = record.get_record(key, arena)
                 && let Some(inner) = self.edit(depth + skipped + 1, inner, edit, arena)
             {
                 return Some(replace(record, key, Value::Record(inner), arena));

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use crate::{Arena, ArenaVec, Layout, Row, Value, json};
+use crate::{Arena, ArenaVec, Layout, Row, Spelling, Value, json};
 
 /// A field name, prepared for lookups and for the JSON writer.
 #[derive(Clone, Debug)]
@@ -162,6 +162,37 @@ impl<'a> Record<'a> {
             Form::Listed(fields) => fields.iter().rfind(|field| field.key == key).map(|field| field.value),
             Form::Spans(layout, row) => layout.position(key).map(|index| layout.field(index, row).value),
         }
+    }
+
+    /// The record under `key`.
+    #[inline(always)]
+    pub fn get_record(self, key: &Key, arena: &'a Arena) -> Option<Self> {
+        let index = self.position(key)?;
+        match self.0 {
+            Form::Spans(layout, row) if let Some(nested) = layout.nested(index) => {
+                Some(Self::from_row(nested, row))
+            }
+            _ => self.open_field(index, arena),
+        }
+    }
+
+    fn open_field(self, index: usize, arena: &'a Arena) -> Option<Self> {
+        self.field(index).value.to_record(arena)
+    }
+
+    /// How the value under these nested keys is spelled. `None` if it is missing or no longer part of the input.
+    #[inline(always)]
+    pub(crate) fn spelling<'k>(
+        self,
+        mut keys: impl Iterator<Item = &'k Key<'static>>,
+    ) -> Option<Spelling<'a>> {
+        let Form::Spans(mut layout, row) = self.0 else { return None };
+        let mut index = layout.position(keys.next()?)?;
+        for key in keys {
+            layout = layout.nested(index)?;
+            index = layout.position(key)?;
+        }
+        layout.spelling(index, row)
     }
 
     /// Looks up a name that is known only at run time.

@@ -5,6 +5,7 @@ use std::cmp::Ordering::{Equal, Greater, Less};
 use regex::Regex;
 
 use super::membership::Set;
+use super::shortcut::Shortcut;
 use super::{Aggregation, Node, Term};
 use crate::ast::{self, ExprKind, Operator, Piece};
 use crate::{AggregateDef, Diagnostic, Fields, Given, Key, Path, Result, Scope, Span, Value};
@@ -51,6 +52,9 @@ impl Compiler {
         let mut term = Term { node, span, secret: self.secrets > secrets };
         if self.varying == varying {
             term.node = Node::Constant(term.evaluate_once()?);
+        }
+        if let Some(shortcut) = shortcut(&term.node) {
+            term = Term { secret: term.secret, node: Node::Shortcut(shortcut, term.into()), span };
         }
         if let (true, Some(Value::Text(secret))) = (term.secret, term.as_constant()) {
             scope.shared.secrets.add(secret);
@@ -261,4 +265,14 @@ impl Compiler {
         self.locals = locals;
         Ok(Node::Slot(self.aggregations.insert(aggregations).len() - 1))
     }
+}
+
+fn shortcut(node: &Node) -> Option<Shortcut> {
+    let (operands, wanted) = match node {
+        Node::Equal(operands) => (operands, [Equal, Equal]),
+        Node::Order(operands, wanted) => (operands, *wanted),
+        _ => return None,
+    };
+    let Node::Field(field) = &operands[0].node else { return None };
+    Shortcut::new(field, operands[1].as_constant()?, wanted)
 }

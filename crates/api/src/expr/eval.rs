@@ -22,11 +22,21 @@ impl Term {
 
     /// The value as a condition. Null is false.
     pub fn test<'a>(&'a self, env: &Env<'a>) -> bool {
+        match &self.node {
+            Node::Shortcut(shortcut, whole) => {
+                shortcut.test(env.record).unwrap_or_else(|| whole.test_values(env))
+            }
+            Node::Not(operand) => !operand.test(env),
+            Node::All(operands) => operands.iter().all(|operand| operand.test(env)),
+            Node::Any(operands) => operands.iter().any(|operand| operand.test(env)),
+            _ => self.test_values(env),
+        }
+    }
+
+    #[inline(never)]
+    fn test_values<'a>(&'a self, env: &Env<'a>) -> bool {
         let arena = env.arena();
         let verdict = match &self.node {
-            Node::Not(operand) => return !operand.test(env),
-            Node::All(operands) => return operands.iter().all(|operand| operand.test(env)),
-            Node::Any(operands) => return operands.iter().any(|operand| operand.test(env)),
             Node::Equal(operands) => return equal(operands[0].open(env), operands[1].open(env), arena),
             Node::InSet(item, set) => return set.contains(item.open(env), arena),
             Node::In(operands) => membership::contains(operands[1].open(env), operands[0].open(env), arena),
@@ -102,6 +112,7 @@ impl Term {
             | Node::Any(_)
             | Node::Equal(_)
             | Node::Order(..)
+            | Node::Shortcut(..)
             | Node::Matches(..)
             | Node::In(_)
             | Node::InSet(..) => Value::Bool(self.test(env)),

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use crate::{Arena, Diagnostic, Fields, Path, Record, Span, Value, nearest};
+use crate::{Arena, Diagnostic, Fields, Path, Record, Span, Spelling, Value, nearest};
 
 /// How many events must lack a field before an unfinished run warns of it.
 const GOOD_SAMPLE: u32 = 1000;
@@ -98,6 +98,12 @@ impl FieldRef {
     #[inline(always)]
     pub fn get<'a>(&self, record: Record<'a>, arena: &'a Arena) -> Option<Value<'a>> {
         self.noted(self.path.get(record, arena), record, arena)
+    }
+
+    /// A shortcut for the commonest case. Where it gives `None`, ask [`Self::get`].
+    #[inline(always)]
+    pub fn spelling<'a>(&self, record: Record<'a>) -> Option<Spelling<'a>> {
+        self.path.spelling(record).filter(|_| self.watch.settled.load(Relaxed))
     }
 
     /// `None` if the field does not exist.

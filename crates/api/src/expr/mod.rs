@@ -5,6 +5,7 @@ mod compile;
 mod eval;
 mod field;
 mod membership;
+mod shortcut;
 mod template;
 
 use std::cmp::Ordering;
@@ -60,6 +61,8 @@ enum Node {
     Equal(Box<[Term; 2]>),
     /// True if the operands are ordered in one of two ways.
     Order(Box<[Term; 2]>, [Ordering; 2]),
+    /// A comparison that has a quick way to its answer for most events.
+    Shortcut(shortcut::Shortcut, Box<Term>),
     Matches(Box<Term>, Regex),
     In(Box<[Term; 2]>),
     InSet(Box<Term>, membership::Set),

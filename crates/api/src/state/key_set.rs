@@ -81,6 +81,17 @@ fn spread(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }
 
+/// Most keys are so short that calling the library would cost more than comparing them.
+#[inline(always)]
+fn same(left: &[u8], right: &[u8]) -> bool {
+    match left.len() {
+        8..=16 if left.len() == right.len() => {
+            (left.first_chunk::<8>() == right.first_chunk()) & (left.last_chunk::<8>() == right.last_chunk())
+        }
+        _ => left == right,
+    }
+}
+
 impl KeySet {
     /// The key's number, and whether it is new.
     #[inline]
@@ -115,7 +126,7 @@ impl KeySet {
     pub fn insert_all(&mut self, keys: &Strings, hashes: &[u32]) -> Vec<u32> {
         let mut numbers = self.fetch(hashes);
         for ((number, key), &hash) in numbers.iter_mut().zip(keys.iter()).zip(hashes) {
-            if *number == u32::MAX || self.keys.get(*number as usize) != key {
+            if *number == u32::MAX || !same(self.keys.get(*number as usize), key) {
                 *number = self.insert(key, hash).0;
             }
         }

@@ -66,20 +66,6 @@ fn count_quotes<S: Simd>(
     (irregular == 0, was_inside != 0)
 }
 
-/// Where the last whole row ends, if there is one. `None` if a quote is irregular.
-pub fn last_row_end(dialect: Dialect, bytes: &[u8]) -> Option<Option<usize>> {
-    let whole_lines = &bytes[..memchr::memrchr(dialect.newline, bytes).map_or(0, |newline| newline + 1)];
-    let Some(first_quote) = memchr::memchr(b'"', whole_lines) else {
-        return Some(Some(whole_lines.len()).filter(|&end| end > 0));
-    };
-    let start = memchr::memrchr(dialect.newline, &bytes[..first_quote]).map_or(0, |newline| newline + 1);
-    let mut last = (0, 0);
-    let (is_regular, _) = dispatch!(*LEVEL, simd => count_quotes(simd, dialect, &whole_lines[start..], #[inline(always)] |offset, found| {
-        last = std::hint::select_unpredictable(found.newlines != 0, (offset, found.newlines), last);
-    }));
-    is_regular.then_some(Some(start + last.0 + 64 - last.1.leading_zeros() as usize).filter(|&end| end > 0))
-}
-
 /// The cells of whole rows.
 #[derive(Default)]
 pub struct Bulk {

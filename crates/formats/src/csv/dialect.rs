@@ -45,9 +45,32 @@ impl Dialect {
         }
     }
 
-    /// Where the last whole row ends. It looks only at quotes, which makes it cheap enough to run in series.
+    /// Where the last whole row ends. It seldom needs more than the last rows, so it is cheap enough to
+    /// run in series.
     pub fn last_row_end(self, bytes: &[u8]) -> Option<usize> {
-        let (mut outside, mut at, mut end) = (0, 0, None);
+        let mut limit = bytes.len().saturating_sub(256);
+        loop {
+            let start = self.sure_opening(bytes, limit).unwrap_or(0);
+            match self.last_row_end_after(bytes, start) {
+                None if start > 0 => limit = start.saturating_sub(bytes.len() - start),
+                end => return end,
+            }
+        }
+    }
+
+    /// The last quote before `limit` that opens a cell whatever came before it: one at the start of a cell
+    /// that could not close another. An earlier quote that is still open there has no partner.
+    fn sure_opening(self, bytes: &[u8], limit: usize) -> Option<usize> {
+        let is_boundary = |byte: u8| byte == self.separator || byte == self.newline;
+        let could_close = |next: &u8| is_boundary(*next) || matches!(next, b'"' | b'\r');
+        let is_sure =
+            |&at: &usize| at > 0 && is_boundary(bytes[at - 1]) && !bytes.get(at + 1).is_none_or(could_close);
+        memchr::memrchr_iter(b'"', &bytes[..limit]).find(is_sure)
+    }
+
+    /// `start` is outside quotes.
+    fn last_row_end_after(self, bytes: &[u8], start: usize) -> Option<usize> {
+        let (mut outside, mut at, mut end) = (start, start, None);
         let last_in = |stretch: std::ops::Range<usize>| {
             memchr::memrchr(self.newline, &bytes[stretch.clone()]).map(|at| stretch.start + at + 1)
         };

@@ -10,7 +10,7 @@ use weir_api::{
 use super::decode::{CsvDecoder, Header, Typing};
 use super::dialect::Dialect;
 use super::header::{self, Found, Search};
-use super::{Family, Separator, bulk};
+use super::{Family, Separator};
 use crate::cells::MAX_COLUMNS;
 use crate::text::Text;
 
@@ -135,10 +135,7 @@ impl Splitter for CsvSplitter {
         let ended = supply == Supply::Ended;
         let all = ended.then_some(input.len());
         if let Some(header) = &self.header {
-            let length = all.or_else(|| {
-                bulk::last_row_end(header.dialect, input)
-                    .unwrap_or_else(|| header.dialect.last_row_end(input))
-            });
+            let length = all.or_else(|| header.dialect.last_row_end(input));
             return Ok(length.map(|length| Cut { length, context: Some(header.clone()) }));
         }
         let ignored = |length| Cut { length, context: None };
