@@ -22,7 +22,7 @@ memory and start-up time. Progress, with each winning command, goes to standard 
 
 Each peer tries several ways to do a job and is credited with its fastest. The SQL
 engines are told the schema and are timed in-process. weir and Tenzir are timed as
-whole processes. weir's time includes syncing its output, which counts on a real disk.
+whole processes. Every run writes a new file, which no contestant syncs to disk.
 
 The peers and the seeded inputs are kept in ${XDG_CACHE_HOME:-~/.cache}/weir.
 Exit status: 1 if a run failed or outputs disagreed. A missed target is no failure.
@@ -133,7 +133,7 @@ def _parse_arguments() -> argparse.Namespace:
         action="store_true",
         help="instead of speed, compare weir's peak RSS at 1x and 10x the input",
     )
-    add("--runs", type=int, default=3, metavar="N", help="take the best of N runs (default: 3)")
+    add("--runs", type=int, default=3, metavar="N", help="the least runs to take the best of (3)")
     add("--scale", type=float, default=1, metavar="F", help="multiply the input sizes by F")
     add(
         "--work",

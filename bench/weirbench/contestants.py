@@ -17,6 +17,9 @@ WEIR, TENZIR, DUCKDB, CLICKHOUSE = "weir", "Tenzir", "DuckDB", "ClickHouse"
 # A way that takes this many times as long as the best so far is abandoned.
 _PATIENCE = 1.25
 
+# Quick jobs are repeated for this long, so that one stall of the machine cannot spoil every run.
+LEAST_SECONDS = 2.0
+
 
 def weir_on(threads: int) -> str:
     """The name under which weir runs with a set number of threads."""
@@ -76,7 +79,7 @@ class _Program(Contestant):
     def time(self, way: str, job: Job, folder: Path, runs: int, limit: float) -> Timing:
         pipe_in = folder / job.input.name if job.piped else None
         timings: list[Timing] = []
-        for _ in range(runs):
+        while len(timings) < runs or sum(timing.seconds for timing in timings) < LEAST_SECONDS:
             (folder / job.output).unlink(missing_ok=True)
             # Once a way has finished within the limit, it gets all of its runs.
             allowed = 0 if timings else limit
@@ -130,7 +133,7 @@ class _SqlEngine(Contestant):
 
     def time(self, way: str, job: Job, folder: Path, runs: int, limit: float) -> Timing:
         worker = PACKAGE / "sql_worker.py"
-        arguments = [self.name, way, job.output, str(runs), str(limit)]
+        arguments = [self.name, way, job.output, str(runs), str(LEAST_SECONDS), str(limit)]
         with (folder / "seconds.txt").open("w+b") as seconds:
             whole = timed([self._python, "-I", worker, *arguments], folder, stdout=seconds)
             seconds.seek(0)

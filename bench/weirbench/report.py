@@ -39,7 +39,7 @@ def throughput(races: list[Race], names: list[str], runs: int) -> None:
                 _ratio(race.speed(WEIR), sql, race.job.sql_target),
             ]
         rows.append(row)
-    _table(f"Input MB/s, file to file, best of {runs}", header, rows)
+    _table(f"Input MB/s, file to file, best of {runs} or more", header, rows)
 
 
 def threads(races: list[Race]) -> None:

@@ -1,6 +1,6 @@
 """Times a query inside DuckDB or ClickHouse. Runs under the peers' Python.
 
-Usage: sql_worker.py ENGINE QUERY OUTPUT RUNS LIMIT
+Usage: sql_worker.py ENGINE QUERY OUTPUT RUNS LEAST_SECONDS LIMIT
 
 Prints the seconds of the best run, which leave out loading the engine. Gives up early on a query
 that takes more than LIMIT seconds once the engine is warm, unless that is 0.
@@ -31,10 +31,10 @@ def _clickhouse() -> Callable[[str], object]:
     return execute
 
 
-def main(engine: str, query: str, output: str, runs: str, limit: str) -> None:
+def main(engine: str, query: str, output: str, runs: str, least: str, limit: str) -> None:
     execute = {"DuckDB": _duckdb, "ClickHouse": _clickhouse}[engine]()
     times: list[float] = []
-    for _ in range(int(runs)):
+    while len(times) < int(runs) or sum(times) < float(least):
         Path(output).unlink(missing_ok=True)
         start = time.perf_counter()
         execute(query)
