@@ -20,6 +20,11 @@ pub trait Reader: Send + Sync {
     /// The label of the input's encoding, for input with no byte-order mark. `None` is UTF-8.
     fn encoding(&self) -> Option<&str>;
 
+    /// A binary format gets its input as it is, in [`Chunk::bytes`], and no text.
+    fn is_binary(&self) -> bool {
+        false
+    }
+
     /// Reads the one record that a field holds, for `parse`.
     fn parse<'a>(&'a self, text: &'a str, cx: &'a Context) -> Option<Record<'a>> {
         parse_whole(self, text, cx)
@@ -36,7 +41,11 @@ pub fn parse_whole<'a>(reader: &(impl Reader + ?Sized), text: &str, cx: &'a Cont
         start += cut.length;
     }
     let (mut decoder, mut events, mut packed) = (reader.decoder(), Vec::new(), Vec::new());
-    decoder.decode(Chunk { text, pieces: &pieces, needed: &Fields::All }, &mut events, &scratch);
+    decoder.decode(
+        Chunk { text, bytes: text.as_bytes(), pieces: &pieces, needed: &Fields::All },
+        &mut events,
+        &scratch,
+    );
     let [event] = events.as_slice() else { return None };
     event.pack(&mut packed);
     let is_clean = scratch.notes.borrow().rejections.is_empty();
@@ -94,6 +103,8 @@ impl Piece {
 #[derive(Clone, Copy)]
 pub struct Chunk<'a> {
     pub text: &'a str,
+    /// The same as `text`, unless the format is binary.
+    pub bytes: &'a [u8],
     pub pieces: &'a [Piece],
     pub needed: &'a Fields,
 }
@@ -112,6 +123,11 @@ pub trait Writer: Send + Sync {
     /// Begins one output. `existing` is the start of the text that it is appended to.
     fn document(&self, _existing: &[u8]) -> Result<Box<dyn Document>> {
         Ok(Box::new(Plain))
+    }
+
+    /// Whether its output is something other than lines of text.
+    fn is_binary(&self) -> bool {
+        false
     }
 }
 

@@ -23,13 +23,18 @@ const SOME_REJECTED: u8 = 3;
 /// Every part that weir has.
 pub fn registry() -> Registry {
     Registry {
-        operators: weir_operators::operators(),
+        operators: weir_operators::operators().into_iter().chain(weir_packets::operators()).collect(),
         connectors: weir_connectors::connectors(),
-        formats: weir_formats::formats(),
+        formats: weir_formats::formats().into_iter().chain(weir_packets::formats()).collect(),
         codecs: weir_formats::CODECS,
-        functions: weir_functions::functions(),
+        functions: families().into_iter().flat_map(|(_, members)| members).copied().collect(),
         aggregates: weir_functions::aggregates(),
     }
+}
+
+/// The functions, under the headings of the reference.
+fn families() -> Vec<(&'static str, &'static [&'static weir_api::FunctionDef])> {
+    weir_functions::families().into_iter().chain([("Flows", weir_packets::FUNCTIONS)]).collect()
 }
 
 pub fn main() -> ExitCode {

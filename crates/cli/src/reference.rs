@@ -72,7 +72,7 @@ fn entries(registry: &Registry) -> Vec<Entry> {
         ];
         all.push(entry("formats", def.name, uses, &def.examples));
     }
-    for (family, members) in weir_functions::families() {
+    for (family, members) in crate::families() {
         all.extend(
             members.iter().map(|def| function(family, def.name, def.signature(), def.doc, def.examples)),
         );

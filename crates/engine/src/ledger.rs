@@ -119,17 +119,23 @@ impl Ledger {
             line += bytecount::count(&entry.bytes[counted..start], b'\n') as u64;
             counted = start;
             let letter = Letter {
-                place: entry
-                    .lane
-                    .as_ref()
-                    .map(|(lane, _)| (lane.name.as_str(), line, entry.offset + start as u64)),
+                place: entry.lane.as_ref().map(|(lane, _)| {
+                    (
+                        lane.name.as_str(),
+                        (!entry.text.text.is_empty() || entry.bytes.is_empty()).then_some(line),
+                        entry.offset + start as u64,
+                    )
+                }),
                 stage: &shared.plan.stages[*stage].name,
                 reason,
                 data: data.as_deref().unwrap_or_else(|| &entry.bytes[start..end]),
             };
             if self.letters.count < SHOWN_REJECTS {
-                let place =
-                    letter.place.map(|(source, line, _)| format!(" {source}:{line}")).unwrap_or_default();
+                let place = match letter.place {
+                    Some((source, Some(line), _)) => format!(" {source}:{line}"),
+                    Some((source, None, offset)) => format!(" {source} at byte {offset}"),
+                    None => String::new(),
+                };
                 shared.warn(Diagnostic::warning(format!("rejected{place}: {reason}")));
             }
             self.letters.add(&letter, &shared.plan.secrets);

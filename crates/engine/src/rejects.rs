@@ -10,8 +10,8 @@ use weir_api::{Arena, Diagnostic, Record, Result, Secrets, Time, Value, json};
 const VERSION: i64 = 1;
 
 pub struct Letter<'l> {
-    /// The source, line and byte offset, for a record that was read rather than made.
-    pub place: Option<(&'l str, u64, u64)>,
+    /// The source, line and byte offset, for a record that was read rather than made. Binary input has no lines.
+    pub place: Option<(&'l str, Option<u64>, u64)>,
     pub stage: &'l str,
     pub reason: &'l str,
     pub data: &'l [u8],
@@ -52,7 +52,7 @@ impl DeadLetters {
             ("version", Value::Int(VERSION)),
             ("time", Value::Time(Time::now())),
             ("source", source.as_deref().map_or(Value::Null, Value::Text)),
-            ("line", letter.place.map_or(Value::Null, |(_, line, _)| line.into())),
+            ("line", letter.place.and_then(|(_, line, _)| line).map_or(Value::Null, Value::from)),
             ("offset", letter.place.map_or(Value::Null, |(.., offset)| offset.into())),
             ("stage", Value::Text(letter.stage)),
             ("reason", Value::Text(&reason)),

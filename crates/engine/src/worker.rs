@@ -123,7 +123,8 @@ impl<'r> Worker<'r> {
         };
         let bytes = &self.block.buffer[bytes];
         let reader = lane.as_ref().and_then(|(lane, _)| lane.reader.as_ref());
-        let text = Text::new(if reader.is_some() { bytes } else { &[] });
+        let is_text = reader.is_some_and(|reader| !reader.is_binary());
+        let text = Text::new(if is_text { bytes } else { &[] });
         let mut events = Vec::with_capacity(if pieces.is_empty() { 0 } else { self.batch + self.batch / 8 });
         if let Some(reader) = reader.filter(|_| !pieces.is_empty()) {
             note_replacements(&text, offset, &mut pieces, &self.cx);
@@ -134,7 +135,8 @@ impl<'r> Worker<'r> {
             };
             // The first events are whole, so that a misspelt field can be compared with the real ones.
             let needed = if ticket.number < 2 { &weir_api::Fields::All } else { &segment.needed };
-            decoder.decode(Chunk { text: &text.text, pieces: &pieces, needed }, &mut events, &self.cx);
+            let bytes = if is_text { text.text.as_bytes() } else { bytes };
+            decoder.decode(Chunk { text: &text.text, bytes, pieces: &pieces, needed }, &mut events, &self.cx);
             self.batch = events.len();
         }
         pass.count_reading(segment.stage, events.len());

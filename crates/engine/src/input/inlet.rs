@@ -74,6 +74,7 @@ impl Feeder<'_> {
     fn encoding(&self, head: &[u8]) -> Result<(&'static Encoding, usize)> {
         let label = match &self.segment.reading {
             Reading::Raw => return Ok((UTF_8, 0)),
+            Reading::Given(reader) if reader.is_binary() => return Ok((UTF_8, 0)),
             Reading::Given(reader) => reader.encoding(),
             Reading::Implied => None,
         };

@@ -58,7 +58,8 @@ impl Object {
                 existing = (codec.decoder)(BufReader::new(existing)).map_err(|error| about(error.into()))?;
             }
             existing.take(1 << 20).read_to_end(&mut head).map_err(|error| about(error.into()))?;
-            lacks_line_break = plan.codec.is_none() && last != b'\n';
+            lacks_line_break =
+                plan.codec.is_none() && last != b'\n' && !plan.writer.iter().any(|writer| writer.is_binary());
         }
         let head = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&head);
         let document = plan.writer.as_ref().map(|writer| writer.document(head)).transpose().map_err(about)?;

@@ -42,10 +42,8 @@ fn write_other(value: Value, out: &mut Vec<u8>) {
         Value::Time(time) => displayed(&time),
         Value::Duration(duration) => displayed(&time::Spelled(duration)),
         Value::Ip(IpAddr::V4(address)) => {
-            for (before, octet) in b"\"...".iter().zip(address.octets()) {
-                out.push(*before);
-                out.extend_from_slice(itoa::Buffer::new().format(octet).as_bytes());
-            }
+            out.push(b'"');
+            write_dotted(address, out);
             out.push(b'"');
         }
         Value::Ip(address) => displayed(&address),
@@ -62,6 +60,21 @@ fn write_other(value: Value, out: &mut Vec<u8>) {
         Value::Json(text) => write_without_spaces(text.as_bytes(), out),
         Value::Number(_) | Value::Text(_) => write(value, out),
     }
+}
+
+/// Several times faster than `Display`.
+pub(crate) fn write_dotted(address: std::net::Ipv4Addr, out: &mut Vec<u8>) {
+    let (mut text, mut length) = ([0; 20], 0);
+    for octet in address.octets() {
+        let skipped = usize::from(octet < 100) + usize::from(octet < 10);
+        let digits =
+            u32::from_le_bytes([b'0' + octet / 100, b'0' + octet / 10 % 10, b'0' + octet % 10, b'.']);
+        text[length..][..4].copy_from_slice(&(digits >> (8 * skipped)).to_le_bytes());
+        length += 4 - skipped;
+    }
+    let end = out.len() + length - 1;
+    out.extend_from_slice(&text);
+    out.truncate(end);
 }
 
 pub fn write_record(record: Record, out: &mut Vec<u8>) {
