@@ -2,12 +2,13 @@
 
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-/// The turn is usually microseconds away, and waking a sleeping thread takes longer than that.
-const YIELDS_BEFORE_SLEEP: usize = 400;
+/// The turn is usually microseconds away, and waking a sleeping thread takes longer than that. Yielding
+/// instead would hand a whole time slice to any other busy program.
+const SPIN: Duration = Duration::from_micros(100);
 
 #[repr(align(128))]
 pub struct Gate<T> {
@@ -38,8 +39,9 @@ impl<T> Gate<T> {
     /// Waits for the items before this one. `None` if the run is over.
     pub fn enter(&self, ticket: Ticket) -> Option<Inside<'_, T>> {
         let is_due = || self.next.load(Ordering::Acquire) == ticket.number;
-        for _ in (0..YIELDS_BEFORE_SLEEP).take_while(|_| !is_due()) {
-            std::thread::yield_now();
+        let mut since = None;
+        while !is_due() && since.get_or_insert_with(Instant::now).elapsed() < SPIN {
+            std::hint::spin_loop();
         }
         let mut value = self.value.lock();
         while !ticket.halted.load(Ordering::Acquire) {

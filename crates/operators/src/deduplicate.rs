@@ -40,15 +40,23 @@ impl Operator for Deduplicate {
             }))
         }));
         let (recent, older) = turn.take()?;
-        let mut keys = keys.iter().zip(hashes);
-        events.retain(|_| {
-            let (key, hash) = keys.next().expect("each event has a key");
-            let is_new = recent.insert(key, hash).1 && older.find(key, hash).is_none();
-            if self.keep.is_some_and(|keep| recent.keys().len() as u64 > keep.get()) {
-                *older = std::mem::take(recent);
-            }
-            is_new
-        });
+        if let Some(keep) = self.keep {
+            let mut keys = keys.iter().zip(hashes);
+            events.retain(|_| {
+                let (key, hash) = keys.next().expect("each event has a key");
+                let is_new = recent.insert(key, hash).1 && older.find(key, hash).is_none();
+                if recent.keys().len() as u64 > keep.get() {
+                    *older = std::mem::take(recent);
+                }
+                is_new
+            });
+        } else {
+            let mut unused = recent.keys().len() as u32;
+            let mut numbers = recent.insert_all(&keys, &hashes).into_iter();
+            events.retain(|_| {
+                numbers.next().filter(|&number| number == unused).inspect(|_| unused += 1).is_some()
+            });
+        }
         if recent.size() + older.size() > cx.budget {
             return Err(over_budget("the keys", cx.budget, "forget old keys with `--keep N`"));
         }

@@ -115,10 +115,13 @@ impl KeySet {
             self.table.find(spread(hash), |&(known, _)| known == hash).map_or(u32::MAX, |&(_, number)| number)
         };
         let guesses = Vec::from_iter(hashes.iter().map(guess));
-        let last_byte = |&number: &u32| {
-            self.keys.ends.get(number as usize).and_then(|end| self.keys.bytes.get(end.wrapping_sub(1)))
-        };
-        std::hint::black_box(guesses.iter().filter_map(last_byte).fold(0, |all, byte| all ^ byte));
+        let ends =
+            Vec::from_iter(guesses.iter().filter_map(|&number| self.keys.ends.get(number as usize).copied()));
+        std::hint::black_box(
+            ends.iter()
+                .filter_map(|end| self.keys.bytes.get(end.wrapping_sub(1)))
+                .fold(0, |all, byte| all ^ byte),
+        );
         guesses
     }
 

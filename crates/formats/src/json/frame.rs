@@ -57,10 +57,10 @@ fn expects_value(byte: u8) -> bool {
 /// A place near the end where a record is sure to begin, whatever came before: a line that starts with
 /// `{` where no value could go on with one.
 pub fn sure_start(bytes: &[u8]) -> Option<usize> {
-    let mut breaks = memchr::memmem::rfind_iter(bytes, b"\n{").take(4);
-    breaks
-        .find(|&at| bytes[..at].trim_ascii_end().last().is_some_and(|&last| !expects_value(last)))
-        .map(|at| at + 1)
+    let starts = memchr::memrchr_iter(b'\n', bytes)
+        .map(|newline| newline + 1)
+        .filter(|&at| bytes.get(at) == Some(&b'{'));
+    starts.take(4).find(|&at| bytes[..at].trim_ascii_end().last().is_some_and(|&last| !expects_value(last)))
 }
 
 impl Frames<'_> {
