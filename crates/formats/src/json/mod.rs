@@ -8,8 +8,6 @@ mod learn;
 mod read;
 mod scan;
 mod shapes;
-#[cfg(test)]
-mod tests;
 mod write;
 
 use std::sync::Arc;

@@ -1,0 +1,16 @@
+//! All tests of weir as a whole, in one executable so that it is linked once.
+
+mod acknowledgements;
+mod cases;
+mod checkpoints;
+mod chunking;
+mod codecs;
+mod command;
+mod corpus;
+mod files;
+mod json;
+mod messages;
+mod operators;
+mod registry;
+mod support;
+mod text;

@@ -1,0 +1,80 @@
+//! What holds for every part, and for the crates that they are in.
+
+use std::collections::HashSet;
+use std::fs;
+
+use weir_api::Example;
+use weir_cli::{reference, registry};
+
+use crate::support::binary::Folder;
+use crate::support::project;
+
+/// The kind, name, documentation and examples of each operator, connector and format.
+fn parts() -> Vec<(&'static str, &'static str, Vec<&'static str>, Vec<Example>)> {
+    let registry = registry();
+    let operators = registry.operators.into_iter().map(|def| ("operator", def.name, vec![def.part.doc], def.examples));
+    let connectors = registry.connectors.into_iter().map(|def| {
+        let docs = def.source.iter().map(|part| part.doc).chain(def.target.iter().map(|part| part.doc));
+        ("connector", def.name, docs.collect(), def.examples)
+    });
+    let formats = registry.formats.into_iter().map(|def| {
+        let docs = def.reader.iter().map(|part| part.doc).chain(def.writer.iter().map(|part| part.doc));
+        ("format", def.name, docs.collect(), def.examples)
+    });
+    operators.chain(connectors).chain(formats).collect()
+}
+
+#[test]
+fn names_are_unique() {
+    let (registry, mut seen) = (registry(), HashSet::new());
+    let functions = registry.functions.iter().map(|def| def.name).chain(registry.aggregates.iter().map(|def| def.name));
+    let endings = registry.formats.iter().map(|def| def.extensions).chain(registry.codecs.iter().map(|def| def.extensions));
+    let names = (parts().into_iter().map(|(kind, name, ..)| (kind, name)))
+        .chain(functions.map(|name| ("function", name)))
+        .chain(endings.flatten().map(|ending| ("ending", *ending)));
+    names.for_each(|name| assert!(seen.insert(name), "{name:?} is there twice"));
+}
+
+#[test]
+fn every_part_has_a_summary_and_examples_that_run() {
+    let line = |text: &str| if text.is_empty() { String::new() } else { format!("{text}\n") };
+    for (kind, name, docs, examples) in parts() {
+        let has_summary = !docs.is_empty() && docs.iter().all(|doc| weir_api::summary(doc).ends_with('.'));
+        assert!(has_summary && !examples.is_empty(), "the {kind} {name} lacks a summary or an example");
+        let folder = Folder::new();
+        for Example { pipeline, input, output } in examples {
+            assert_eq!(folder.feed(&[pipeline], line(input)).ends(0, ""), line(output), "{pipeline}");
+        }
+        assert!(folder.feed(&["help", name], "").ok().contains("Examples:"));
+    }
+}
+
+#[test]
+fn the_reference_is_current() {
+    let folder = project().join("docs/reference");
+    for page in reference::PAGES {
+        let (path, text) = (folder.join(format!("{page}.md")), reference::markdown(page, &registry()));
+        if std::env::var_os("WEIR_UPDATE").is_some_and(|value| value == "1") {
+            fs::create_dir_all(&folder).and_then(|()| fs::write(&path, &text)).unwrap();
+        }
+        assert!(fs::read_to_string(path).is_ok_and(|stored| stored == text), "{page}.md is stale; test with WEIR_UPDATE=1");
+    }
+}
+
+#[test]
+fn the_engine_and_the_components_meet_only_in_the_api() {
+    for entry in fs::read_dir(project().join("crates")).unwrap().map(Result::unwrap) {
+        let name = entry.file_name().into_string().unwrap();
+        let allowed: &[&str] = match name.as_str() {
+            "cli" => continue,
+            "value" | "derive" => &[],
+            "syntax" => &["value"],
+            "api" => &["value", "syntax", "derive"],
+            _ => &["api"],
+        };
+        let manifest = fs::read_to_string(entry.path().join("Cargo.toml")).unwrap();
+        for used in manifest.lines().filter_map(|line| line.strip_prefix("weir-")?.split(['.', ' ']).next()) {
+            assert!(allowed.contains(&used), "{name} depends on {used}");
+        }
+    }
+}

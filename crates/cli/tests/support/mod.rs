@@ -1,0 +1,31 @@
+//! Ways to run weir, and input to run it on.
+
+pub mod binary;
+pub mod generate;
+pub mod mocks;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub fn project() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+/// The deadline only turns a hang into a failure.
+#[track_caller]
+pub fn wait_until(mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !condition() {
+        assert!(Instant::now() < deadline, "the condition never came true");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+pub fn parse_lines(text: &str) -> Vec<serde_json::Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}"))).collect()
+}
+
+/// `{"n":…}` on a line for each number.
+pub fn numbered(numbers: impl IntoIterator<Item = usize>) -> String {
+    numbers.into_iter().map(|n| format!("{{\"n\":{n}}}\n")).collect()
+}

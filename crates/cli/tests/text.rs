@@ -1,0 +1,73 @@
+//! Text as other programs save it, and CSV as weir writes it.
+
+use serde_json::json;
+
+use crate::support::binary::Folder;
+use crate::support::generate::{seeds, soup};
+use crate::support::mocks::{chunked, run};
+use crate::support::parse_lines;
+
+fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    text.encode_utf16().flat_map(bytes).collect()
+}
+
+#[test]
+fn marks_line_breaks_and_encodings_read_like_the_clean_file() {
+    let folder = Folder::new();
+    for (name, clean, expected) in [
+        ("a.json", "{\"n\":1}\n{\"n\":\"é\"}\n", "{\"n\":1}\n{\"n\":\"é\"}\n"),
+        ("a.csv", "\"id\",\"site\"\n\"042\",\"Malmö\"\n", "{\"id\":\"042\",\"site\":\"Malmö\"}\n"),
+        ("a.tsv", "id\tsite\n1\tMalmö\n", "{\"id\":1,\"site\":\"Malmö\"}\n"),
+        ("a.log", "up\nnäher\n", "{\"line\":\"up\"}\n{\"line\":\"näher\"}\n"),
+    ] {
+        let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
+        let variants = [utf16(&windows, u16::to_le_bytes), utf16(&windows, u16::to_be_bytes), windows.into(), clean.trim_end().into()];
+        for variant in variants {
+            folder.write(name, variant);
+            assert_eq!(folder.run(&format!("from {name}")).ok(), expected);
+        }
+    }
+}
+
+#[test]
+fn another_encoding_is_named_as_the_cause() {
+    let (folder, latin1, wide) = (Folder::new(), b"ol\xe9 ok\nend \xe9\nnext\n", utf16("ab\n", u16::to_le_bytes));
+    let replaced = folder.feed(&["read lines | write lines"], latin1).ends(0, "byte 3 is not UTF-8");
+    assert_eq!(replaced, "ol\u{fffd} ok\nend \u{fffd}\nnext\n");
+    assert_eq!(folder.feed(&["read lines --encoding latin1 | write lines"], latin1).ok(), "olé ok\nend é\nnext\n");
+    folder.feed(&["read lines"], &wide).ends(1, "--encoding utf-16le");
+    assert_eq!(folder.feed(&["read lines --encoding utf-16le | write lines"], &wide).ok(), "ab\n");
+    folder.feed(&["read csv"], b"PK\x03\x04rest").ends(1, "spreadsheet");
+}
+
+#[test]
+fn line_breaks_inside_quotes_are_kept_as_they_are() {
+    let input = "k,text,end\r\n1,\"x, y\r\n\r\nz\",p\r\n, s ,\r\n3,\"\",q";
+    let expected = [
+        json!({"k": "1", "text": "x, y\r\n\r\nz", "end": "p"}),
+        json!({"k": "", "text": " s ", "end": ""}),
+        json!({"k": "3", "text": "", "end": "q"}),
+    ];
+    assert_eq!(parse_lines(&Folder::new().feed(&["read csv --raw"], input).ok()), expected);
+}
+
+#[test]
+fn what_is_written_as_cells_reads_back_the_same() {
+    const TEXT: &[&str] = &["x", "é", ",", ";", "|", "\t", " ", "\"", "'", "\n", "\r", "=", "+", "-", "@", "\\", "007"];
+    for (mut rng, format) in seeds(90).zip(["csv", "tsv", "ssv"].into_iter().cycle()) {
+        let names = &["a", "b", "c"][..rng.usize(1..=3)];
+        let mut events = Vec::new();
+        for _ in 0..rng.usize(1..30) {
+            let cell = |name: &&str| match rng.u8(..8) {
+                0 => (name.to_string(), json!(rng.i32(..))),
+                1 if *name != "a" => (name.to_string(), json!(null)),
+                _ => (name.to_string(), json!(soup(&mut rng, TEXT, 4))),
+            };
+            events.push(serde_json::Value::Object(names.iter().map(cell).collect()));
+        }
+        let input: String = events.iter().map(|event| format!("{event}\n")).collect();
+        let written = run(&format!("read json | write {format}"), &input, chunked(100, 2)).output;
+        let seen = run(&format!("read {format} | write json"), &written, chunked(100, 2));
+        assert_eq!(seen.output, input, "{format}: {written:?}");
+    }
+}
