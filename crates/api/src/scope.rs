@@ -26,7 +26,10 @@ impl Secrets {
     pub(crate) fn add(&self, secret: &str) {
         let quoted = crate::json::to_string(Value::Text(secret));
         let spellings = [quoted[1..quoted.len() - 1].to_owned(), secret.to_owned()];
-        self.0.lock().extend(spellings.into_iter().filter(|spelling| !spelling.is_empty()));
+        let mut known = self.0.lock();
+        known.extend(spellings.into_iter().filter(|spelling| !spelling.is_empty()));
+        // One that is part of a longer one must not leave the rest of that readable.
+        known.sort_by_key(|spelling| std::cmp::Reverse(spelling.len()));
     }
 
     pub fn mask(&self, message: &str) -> String {

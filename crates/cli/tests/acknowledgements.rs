@@ -33,10 +33,13 @@ fn an_answer_waits_until_the_sink_has_synced_and_the_rejects_are_stored() {
         for n in 0..3 {
             let (memory, folder, ack) = (watched.clone(), folder.clone(), told.ack(n));
             let is_safe = move || {
-                let letters = folder.files().iter().map(|name| folder.read(name).lines().count()).sum::<usize>();
+                let letters =
+                    folder.files().iter().map(|name| folder.read(name).lines().count()).sum::<usize>();
                 memory.0.lock().synced == numbered(0..=n).len() && letters == n + 1
             };
-            let checked = Ack::new(move |outcome| (outcome == Delivered && is_safe()).then(|| ack.deliver()).unwrap_or(()));
+            let checked = Ack::new(move |outcome| {
+                (outcome == Delivered && is_safe()).then(|| ack.deliver()).unwrap_or(())
+            });
             lane.send(format!("bad\n{}", numbered([n])).as_bytes(), checked)?;
             told.settled(n + 1);
         }
@@ -51,7 +54,8 @@ fn a_sink_that_cannot_sync_gives_everything_back() {
     for endless in [false, true] {
         let (memory, answers) = (Memory::default(), Answers::default());
         memory.0.lock().fails_to_sync = true;
-        let report = run_between(sending(endless, &["{}\n", "{}\n"], &answers), COPY, memory.target(), brisk());
+        let report =
+            run_between(sending(endless, &["{}\n", "{}\n"], &answers), COPY, memory.target(), brisk());
         assert!(report.ending.unwrap_err().message().contains("the disk is gone"));
         assert_eq!(answers.settled(2), [SendAgain; 2]);
     }
@@ -62,7 +66,8 @@ fn rejects_that_cannot_be_stored_are_given_back() {
     let (folder, answers) = (Folder::new(), Answers::default());
     folder.write("state", "a file is in the way");
     let settings = Settings { state: Some(folder.path("state")), ..brisk() };
-    let report = run_between(sending(true, &["{}\nbad\n"], &answers), COPY, Memory::default().target(), settings);
+    let report =
+        run_between(sending(true, &["{}\nbad\n"], &answers), COPY, Memory::default().target(), settings);
     assert!(report.ending.unwrap_err().message().contains("cannot store rejects"));
     assert_eq!(answers.settled(1), [SendAgain]);
 }
@@ -119,7 +124,9 @@ fn a_stalled_sink_holds_the_source_back() {
     });
     let stall = memory.0.lock();
     std::thread::scope(|scope| {
-        let running = scope.spawn(|| run_between(source, COPY, memory.target(), Settings { threads: 2, ..Settings::default() }));
+        let running = scope.spawn(|| {
+            run_between(source, COPY, memory.target(), Settings { threads: 2, ..Settings::default() })
+        });
         wait_until(|| sent.load(SeqCst) >= 8);
         (0..50).for_each(|_| std::thread::yield_now());
         assert!(sent.load(SeqCst) <= 20);

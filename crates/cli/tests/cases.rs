@@ -21,7 +21,8 @@ fn check(case: &str) -> Option<String> {
     let known = ["pipeline", "options", "input", "output", "status", "stderr"];
     assert!(sections.keys().all(|name| known.contains(name)), "an unknown section in {case}");
     let section = |name| sections.get(name).map_or("", String::as_str);
-    let arguments: Vec<_> = section("options").split_whitespace().chain([section("pipeline").trim_end()]).collect();
+    let arguments: Vec<_> =
+        section("options").split_whitespace().chain([section("pipeline").trim_end()]).collect();
     let exit = Folder::new().feed(&arguments, section("input"));
     let is_right = exit.stdout == section("output")
         && exit.status == sections.get("status").map_or(0, |status| status.trim().parse().unwrap())
@@ -41,12 +42,18 @@ fn every_case_holds() {
             failures.extend(text.split("\n\n# ").skip(1).inspect(|_| count += 1).filter_map(check));
         }
     }
-    assert!(count > 0 && failures.is_empty(), "{} of {count} failed:\n{}", failures.len(), failures.join("\n"));
+    assert!(
+        count > 0 && failures.is_empty(),
+        "{} of {count} failed:\n{}",
+        failures.len(),
+        failures.join("\n")
+    );
 }
 
 #[test]
 fn no_text_makes_the_parser_or_its_messages_panic() {
-    const STARTS: &[&str] = &["", "where ", "set a = ", "from ", "to ", "summarize ", "let $a = ", "read csv ", "if a "];
+    const STARTS: &[&str] =
+        &["", "where ", "set a = ", "from ", "to ", "summarize ", "let $a = ", "read csv ", "if a "];
     const WORDS: &str = r#"a é 😀 1 1.5e 0x 5min 2026-01-31 T12: :: 10.0.0.0 / /* */ // ( ) [ ] { } " ' ` \ \u \u{ f" r" $ $a ${ # . ... , ; : | - -- --x -s = == => ! ?? + * % in not if else by def this count( map( head read"#;
     let words: Vec<_> = WORDS.split(' ').chain([" "; 12]).chain(["\n", "\t", "\r\n", "\u{a0}"]).collect();
     let registry = std::sync::Arc::new(weir_cli::registry());

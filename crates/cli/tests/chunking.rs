@@ -10,9 +10,16 @@ fn read_in_any_chunks(format: &str, input: &[u8], rng: &mut Rng) -> Seen {
     let stages = format!("read {format} | write json");
     let whole = run(&stages, input, chunked(1 << 16, 1));
     let shown = String::from_utf8_lossy(input);
-    assert!(whole.error.as_ref().is_none_or(|error| error.contains("every record")), "{whole:?} from\n{shown}");
+    assert!(
+        whole.error.as_ref().is_none_or(|error| error.contains("every record")),
+        "{whole:?} from\n{shown}"
+    );
     for (chunk, threads) in [(1, 1), (rng.usize(2..20), 1), (rng.usize(20..300), 3)] {
-        assert_eq!(run(&stages, input, chunked(chunk, threads)), whole, "{format} in chunks of {chunk}:\n{shown}\n");
+        assert_eq!(
+            run(&stages, input, chunked(chunk, threads)),
+            whole,
+            "{format} in chunks of {chunk}:\n{shown}\n"
+        );
     }
     whole
 }
@@ -39,8 +46,10 @@ fn records(rng: &mut Rng) -> Vec<String> {
 fn json_in_every_layout() {
     for (mut rng, (format, before, between, after)) in seeds(16).zip(LAYOUTS.into_iter().cycle()) {
         let records = records(&mut rng);
-        let seen = read_in_any_chunks(format, [before, &records.join(between), after].concat().as_bytes(), &mut rng);
-        let compact = records.iter().map(|text| text.replace("\n  \"b\": ", "\"b\":").replace("\n  ", "") + "\n");
+        let seen =
+            read_in_any_chunks(format, [before, &records.join(between), after].concat().as_bytes(), &mut rng);
+        let compact =
+            records.iter().map(|text| text.replace("\n  \"b\": ", "\"b\":").replace("\n  ", "") + "\n");
         assert_eq!(seen, Seen { output: compact.collect(), rejects: Vec::new(), error: None });
     }
 }
@@ -51,7 +60,12 @@ fn json_with_corrupt_records() {
         let records = records(&mut rng);
         let corrupt = |text: String| match rng.u8(..8) {
             0..2 => mutate(&mut rng, &text, b"{}[]\",:\\\n x0\xff"),
-            2 => soup(&mut rng, &["{", "}", "[", "]", "\n", ",", "\"a\"", ":", "1", " ", "true", "é", "\u{feff}"], 6).into(),
+            2 => soup(
+                &mut rng,
+                &["{", "}", "[", "]", "\n", ",", "\"a\"", ":", "1", " ", "true", "é", "\u{feff}"],
+                6,
+            )
+            .into(),
             _ => text.into_bytes(),
         };
         let records: Vec<_> = records.into_iter().map(corrupt).collect();
@@ -63,7 +77,9 @@ fn json_with_corrupt_records() {
 
 #[test]
 fn separated_values_with_any_quoting() {
-    for (mut rng, (format, separator)) in seeds(60).zip([("csv", ","), ("tsv", "\t"), ("csv", ";"), ("ssv", " ")].into_iter().cycle()) {
+    for (mut rng, (format, separator)) in
+        seeds(60).zip([("csv", ","), ("tsv", "\t"), ("csv", ";"), ("ssv", " ")].into_iter().cycle())
+    {
         let newline = pick(&mut rng, &["\n", "\n", "\r\n", "\r"]);
         let mut cell = || match rng.u8(..12) {
             0..3 => format!("\"{}\"", soup(&mut rng, &["x", "\"\"", separator, newline, "é"], 4)),
@@ -87,6 +103,9 @@ fn lines_plain_and_joined() {
         let input = soup(&mut rng, &["1", " at", "é", "\n", "\n", "\r\n", "\r", "?"], 60);
         let input: Vec<_> = input.bytes().map(|byte| if byte == b'?' { 0xe9 } else { byte }).collect();
         let seen = read_in_any_chunks(format, &input, &mut rng);
-        assert_eq!(seen.output.matches('\u{fffd}').count(), input.iter().filter(|&&byte| byte == 0xe9).count());
+        assert_eq!(
+            seen.output.matches('\u{fffd}').count(),
+            input.iter().filter(|&&byte| byte == 0xe9).count()
+        );
     }
 }

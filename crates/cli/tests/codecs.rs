@@ -7,7 +7,8 @@ use crate::support::mocks::{Memory, assert_complete, chunked, poured, run, run_b
 use crate::support::numbered;
 
 fn compressed(codec: &CodecDef, text: &str) -> Vec<u8> {
-    let (memory, pipeline) = (Memory::default(), format!("load mock | compress {} --level 1 | save mock", codec.name));
+    let (memory, pipeline) =
+        (Memory::default(), format!("load mock | compress {} --level 1 | save mock", codec.name));
     assert_complete(&run_between(poured(text), &pipeline, memory.target(), chunked(4096, 1)));
     memory.0.lock().bytes.clone()
 }
@@ -27,10 +28,15 @@ fn a_record_may_span_members() {
 fn an_archive_cut_off_at_any_byte_is_an_error() {
     for codec in weir_formats::CODECS {
         let member = compressed(codec, &numbered(0..5));
-        let (input, stages) = (member.repeat(2), format!("decompress {} | read json | write json", codec.name));
+        let (input, stages) =
+            (member.repeat(2), format!("decompress {} | read json | write json", codec.name));
         for length in (1..input.len()).filter(|&length| length != member.len()) {
             let error = run(&stages, &input[..length], chunked(4096, 1)).error;
-            assert!(error.as_ref().is_some_and(|error| error.contains("cut off")), "{} at {length}: {error:?}", codec.name);
+            assert!(
+                error.as_ref().is_some_and(|error| error.contains("cut off")),
+                "{} at {length}: {error:?}",
+                codec.name
+            );
         }
     }
 }

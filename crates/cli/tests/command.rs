@@ -56,13 +56,19 @@ fn a_closed_standard_output_is_success_and_other_sinks_finish() {
 
 #[test]
 fn a_signal_abandons_a_finite_run_and_ends_an_endless_one_in_good_order() {
-    for (source, signal, status, added) in
-        [("--finite", Signal::INT, 130, ""), ("--finite", Signal::TERM, 143, ""), ("--follow", Signal::TERM, 0, "{}\n")]
-    {
+    for (source, signal, status, added) in [
+        ("--finite", Signal::INT, 130, ""),
+        ("--finite", Signal::TERM, 143, ""),
+        ("--follow", Signal::TERM, 0, "{}\n"),
+    ] {
         let folder = Folder::new();
         folder.write("out.json", "old\n");
         let mut child = folder.start(&[&format!("from stdin {source} | fork {{ to out.json }}")]);
-        exchange(&mut child, "{}\n");
+        // The signals are handled by the time that the output is opened.
+        match source {
+            "--follow" => _ = exchange(&mut child, "{}\n"),
+            _ => wait_until(|| folder.files().len() == 2),
+        }
         kill_process(Pid::from_child(&child), signal).unwrap();
         wait_until(|| child.try_wait().unwrap().is_some());
         Exit::of(child).ends(status, "");
@@ -73,13 +79,16 @@ fn a_signal_abandons_a_finite_run_and_ends_an_endless_one_in_good_order() {
 #[test]
 fn a_record_beyond_the_limit_is_rejected_and_the_next_is_read() {
     let (folder, input) = (Folder::new(), ["x".repeat(weir_api::MAX_RECORD + 1), "\nnext\n".into()].concat());
-    let output = folder.feed(&["from stdin --finite read lines | write lines"], input).ends(3, "limit of 64 MiB");
+    let output =
+        folder.feed(&["from stdin --finite read lines | write lines"], input).ends(3, "limit of 64 MiB");
     assert_eq!(output, "next\n");
 }
 
 #[test]
 fn a_pipeline_that_nests_too_deeply_is_refused() {
-    for (start, open) in [("where ", "("), ("where ", "not "), ("where a", "+ a"), ("where a", ".b"), ("", "if a {")] {
+    for (start, open) in
+        [("where ", "("), ("where ", "not "), ("where a", "+ a"), ("where a", ".b"), ("", "if a {")]
+    {
         Folder::new().run(&(start.to_owned() + &open.repeat(5000))).ends(2, "limit of 128 levels");
     }
 }

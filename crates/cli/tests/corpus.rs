@@ -14,7 +14,8 @@ fn listed(part: &str) -> Vec<(PathBuf, usize)> {
     let Some(corpus) = std::env::var_os("WEIR_CORPUS").map(PathBuf::from) else { return Vec::new() };
     let sources = fs::read_to_string(corpus.join("SOURCES.md")).unwrap();
     let rows = sources.lines().filter(|row| row.starts_with(&format!("| `{part}/")));
-    let file = |cells: Vec<&str>| (corpus.join(cells[1].trim_matches([' ', '`'])), cells[4].trim().parse().unwrap());
+    let file =
+        |cells: Vec<&str>| (corpus.join(cells[1].trim_matches([' ', '`'])), cells[4].trim().parse().unwrap());
     let files: Vec<_> = rows.map(|row| file(row.split('|').collect())).collect();
     assert!(!files.is_empty(), "the corpus lists nothing in {part}");
     files
@@ -28,7 +29,8 @@ fn read(path: &Path, rest: &str) -> String {
 fn real_logs_come_out_as_they_went_in() {
     let gzip = weir_formats::CODECS.iter().find(|codec| codec.name == "gzip").unwrap();
     for (path, count) in [listed("suricata"), listed("zeek-json")].concat() {
-        let (mut file, mut text): (weir_api::Stream, _) = (Box::new(fs::File::open(&path).unwrap()), String::new());
+        let (mut file, mut text): (weir_api::Stream, _) =
+            (Box::new(fs::File::open(&path).unwrap()), String::new());
         if path.extension().is_some_and(|ending| ending == "gz") {
             file = (gzip.decoder)(BufReader::new(file)).unwrap();
         }
@@ -47,7 +49,9 @@ fn csv_files_give_their_expected_rows() {
         let rows = parse_lines(&read(&path, "read csv --raw"));
         assert_eq!(rows.len(), count, "{path:?}");
         // One file's expected rows are not a list, and belong to other data.
-        if let Value::Array(expected) = serde_json::from_slice(&fs::read(path.with_extension("json")).unwrap()).unwrap() {
+        if let Value::Array(expected) =
+            serde_json::from_slice(&fs::read(path.with_extension("json")).unwrap()).unwrap()
+        {
             assert_eq!(rows, expected, "{path:?}");
         }
     }
@@ -57,15 +61,21 @@ fn csv_files_give_their_expected_rows() {
 fn every_valid_json_document_is_accepted() {
     for (pattern, count) in listed("json") {
         let entries = fs::read_dir(pattern.parent().unwrap()).unwrap().map(|entry| entry.unwrap().path());
-        let paths: Vec<_> = entries.filter(|path| path.extension().is_some_and(|ending| ending == "json")).collect();
+        let paths: Vec<_> =
+            entries.filter(|path| path.extension().is_some_and(|ending| ending == "json")).collect();
         assert_eq!(paths.len(), count);
         for path in paths {
             let items = match serde_json::from_slice(&fs::read(&path).unwrap()).unwrap() {
                 Value::Array(items) => items,
                 other => vec![other],
             };
-            let event = |item: Value| if item.is_object() { item } else { serde_json::json!({"value": item}) };
-            assert_eq!(parse_lines(&read(&path, "")), items.into_iter().map(event).collect::<Vec<_>>(), "{path:?}");
+            let event =
+                |item: Value| if item.is_object() { item } else { serde_json::json!({"value": item}) };
+            assert_eq!(
+                parse_lines(&read(&path, "")),
+                items.into_iter().map(event).collect::<Vec<_>>(),
+                "{path:?}"
+            );
         }
     }
 }

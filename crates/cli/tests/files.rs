@@ -15,7 +15,12 @@ fn folders_and_patterns_are_read_in_order_each_file_in_its_own_format() {
     folder.write("logs/deep/c.1", numbered([2]));
     folder.write("logs/deep/empty.csv", "");
     folder.write("logs/.hidden.json", numbered([9]));
-    for (paths, numbers) in [("logs", vec![0, 1, 2]), ("logs/**", vec![0, 1, 2]), ("logs/*.json", vec![0]), ("**/c.? logs/b.csv", vec![2, 1])] {
+    for (paths, numbers) in [
+        ("logs", vec![0, 1, 2]),
+        ("logs/**", vec![0, 1, 2]),
+        ("logs/*.json", vec![0]),
+        ("**/c.? logs/b.csv", vec![2, 1]),
+    ] {
         assert_eq!(folder.run(&format!("from {paths}")).ok(), numbered(numbers), "{paths}");
     }
     folder.run("from logs/*.tsv").ends(1, "no file matches logs/*.tsv");
@@ -48,7 +53,9 @@ fn a_failed_run_destroys_nothing() {
     folder.write("cut.json.gz", &archive[..archive.len() - 5]);
     folder.write("bad.json", "oops\n");
     folder.write("out.json", "precious\n");
-    for (source, cause) in [("cut.json.gz", "cut off"), ("missing.json", "cannot read"), ("bad.json", "every record")] {
+    for (source, cause) in
+        [("cut.json.gz", "cut off"), ("missing.json", "cannot read"), ("bad.json", "every record")]
+    {
         for sink in ["out.json", "out.json --append", "new.json"] {
             folder.run(&format!("from {source} | to {sink}")).ends(1, cause);
             assert_eq!(folder.read("out.json"), "precious\n");
@@ -118,13 +125,14 @@ fn rotation_by_size_keeps_records_whole_and_numbers_on() {
 #[test]
 fn rotation_by_age_finishes_a_file_while_the_run_goes_on() {
     let folder = Folder::new();
-    let mut child = folder.start(&["from stdin --finite | to out.json --max-age 1ms"]);
-    for n in 1..=2 {
-        child.stdin.as_ref().unwrap().write_all(numbered([n]).as_bytes()).unwrap();
-        wait_until(|| folder.read(&format!("out-00000{n}.json")) == numbered([n]));
-    }
-    child.stdin.take();
+    let (child, mut sent) = (folder.start(&["from stdin --follow | to out.json --max-age 1ms"]), 0);
+    wait_until(|| {
+        child.stdin.as_ref().unwrap().write_all(numbered([sent]).as_bytes()).unwrap();
+        sent += 1;
+        folder.files().len() > 1
+    });
     Exit::of(child).ok();
+    assert_eq!(folder.run("from out-*").ok(), numbered(0..sent));
 }
 
 #[test]

@@ -25,7 +25,8 @@ fn mutants_of_known_shapes_are_judged_as_another_parser_does() {
         let valid: Vec<Value> = lines.iter().filter_map(|line| serde_json::from_str(line).ok()).collect();
         let read = |stages: &str| {
             let seen = run(&format!("read json | {stages} | write json"), &input, chunked(16 << 10, 2));
-            let mut rejected: Vec<_> = seen.rejects.iter().map(|letter| letter["line"].as_u64().unwrap()).collect();
+            let mut rejected: Vec<_> =
+                seen.rejects.iter().map(|letter| letter["line"].as_u64().unwrap()).collect();
             rejected.dedup();
             assert_eq!(rejected.len(), lines.len() - valid.len(), "{stages}");
             parse_lines(&seen.output)
@@ -60,7 +61,10 @@ fn what_is_not_changed_comes_out_as_it_went_in() {
             "write json --pretty | read json",
         ] {
             let seen = run(&format!("read json | {stages} | write json"), &input, chunked(4096, 2));
-            seen.output.lines().zip(input.lines()).for_each(|(out, original)| assert_eq!(out, original, "{stages}"));
+            seen.output
+                .lines()
+                .zip(input.lines())
+                .for_each(|(out, original)| assert_eq!(out, original, "{stages}"));
             assert_eq!(seen.output.len(), input.len(), "{stages}");
         }
     }
@@ -72,12 +76,16 @@ fn the_limit_on_nesting_is_exact_on_every_path() {
     let records = |depth: usize| "{\"a\":".repeat(depth) + "\"[[\"" + &"}".repeat(depth);
     let in_record = |depth: usize, core| format!("{{\"a\":{}}}", lists(depth - 1, core));
     for depth in [MAX_DEPTH - 1, MAX_DEPTH, MAX_DEPTH + 1, MAX_DEPTH + 2, 20_000] {
-        for text in [lists(depth, ""), lists(depth, "1"), records(depth), in_record(depth, ""), in_record(depth, "1")] {
+        for text in
+            [lists(depth, ""), lists(depth, "1"), records(depth), in_record(depth, ""), in_record(depth, "1")]
+        {
             let is_allowed = depth <= MAX_DEPTH;
             assert_eq!(json::parse(&text).is_ok(), is_allowed, "{depth}: {text}");
             assert_eq!(json::skip_value(text.as_bytes()).is_ok(), is_allowed, "{depth}: {text}");
-            let seen = run("read json | flatten | write json --pretty", format!("{text}\n{{}}\n"), chunked(4096, 1));
-            let reasons: Vec<_> = seen.rejects.iter().map(|letter| letter["reason"].as_str().unwrap()).collect();
+            let seen =
+                run("read json | flatten | write json --pretty", format!("{text}\n{{}}\n"), chunked(4096, 1));
+            let reasons: Vec<_> =
+                seen.rejects.iter().map(|letter| letter["reason"].as_str().unwrap()).collect();
             let refusal = format!("the JSON is nested deeper than the limit of {MAX_DEPTH} levels");
             assert_eq!(reasons, if is_allowed { vec![] } else { vec![refusal] }, "{depth}: {text}");
             assert!(seen.output.ends_with("{}\n"));

@@ -52,7 +52,9 @@ fn batches_keep_to_both_limits_and_a_message_that_is_too_long_is_rejected() {
 fn only_what_may_be_tried_again_is() {
     let (attempts, report) = send("a b c d", |attempt, _| match attempt {
         0 => Err(busy()),
-        1 => Ok([(3, busy()), (0, Fault::Reject("no".into())), (1, busy())].map(|(index, fault)| Refusal { index, fault }).into()),
+        1 => Ok([(3, busy()), (0, Fault::Reject("no".into())), (1, busy())]
+            .map(|(index, fault)| Refusal { index, fault })
+            .into()),
         _ => Ok(Vec::new()),
     });
     assert_complete(&report);

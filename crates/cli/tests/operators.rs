@@ -48,7 +48,8 @@ const STAGES: &[&str] = &[
 fn any_pipeline_gives_the_same_however_it_is_run() {
     for mut rng in seeds(70) {
         let mut input = events(&mut rng, 120);
-        input.insert_str(input[..rng.usize(..input.len())].rfind('\n').map_or(0, |end| end + 1), "not JSON\n");
+        input
+            .insert_str(input[..rng.usize(..input.len())].rfind('\n').map_or(0, |end| end + 1), "not JSON\n");
         let stages: Vec<_> = (0..rng.usize(1..5)).map(|_| pick(&mut rng, STAGES)).collect();
         let last = pick(&mut rng, &["", "| select n", "| select id.port, z", "| select host, size"]);
         let stages = format!("read json | {} {last} | write json", stages.join(" | "));
@@ -77,7 +78,10 @@ fn spilling_changes_nothing() {
         let stages = format!("read json | {stages} | write json");
         let in_memory = run(&stages, &input, Settings::default());
         assert!(in_memory.error.is_none() && in_memory.output.lines().count() >= 700);
-        assert!(run(&stages, &input, Settings { budget: 20_000, ..chunked(4096, 3) }) == in_memory, "{stages}");
+        assert!(
+            run(&stages, &input, Settings { budget: 20_000, ..chunked(4096, 3) }) == in_memory,
+            "{stages}"
+        );
     }
 }
 
@@ -87,7 +91,11 @@ fn sort_is_stable_and_agrees_with_the_standard_library() {
     let mut expected = parse_lines(&input);
     expected.sort_by_key(|event| std::cmp::Reverse(event["key"].as_str().unwrap().to_owned()));
     for (stages, count) in [("sort key desc", 2000), ("sort key desc | head 25", 25)] {
-        let seen = run(&format!("read json | {stages} | write json"), &input, Settings { budget: 50_000, ..chunked(4096, 2) });
+        let seen = run(
+            &format!("read json | {stages} | write json"),
+            &input,
+            Settings { budget: 50_000, ..chunked(4096, 2) },
+        );
         assert!(parse_lines(&seen.output) == expected[..count], "{stages}");
     }
 }
@@ -115,7 +123,10 @@ fn every_input_of_a_stage_is_accounted_for() {
     let input = numbered(0..50) + "{bad}\n" + &numbered(50..100);
     let report = run_between(poured(input), pipeline, Memory::default().target(), chunked(64, 3));
     assert_complete(&report);
-    let counts = report.stages.iter().map(|s| [s.received, s.passed, s.filtered, s.absorbed, s.rejected, s.pending, s.sent]);
+    let counts = report
+        .stages
+        .iter()
+        .map(|s| [s.received, s.passed, s.filtered, s.absorbed, s.rejected, s.pending, s.sent]);
     let expected = [
         [101, 100, 0, 0, 1, 0, 100],
         [100, 60, 40, 0, 0, 0, 60],

@@ -12,7 +12,8 @@ use crate::support::project;
 /// The kind, name, documentation and examples of each operator, connector and format.
 fn parts() -> Vec<(&'static str, &'static str, Vec<&'static str>, Vec<Example>)> {
     let registry = registry();
-    let operators = registry.operators.into_iter().map(|def| ("operator", def.name, vec![def.part.doc], def.examples));
+    let operators =
+        registry.operators.into_iter().map(|def| ("operator", def.name, vec![def.part.doc], def.examples));
     let connectors = registry.connectors.into_iter().map(|def| {
         let docs = def.source.iter().map(|part| part.doc).chain(def.target.iter().map(|part| part.doc));
         ("connector", def.name, docs.collect(), def.examples)
@@ -27,8 +28,13 @@ fn parts() -> Vec<(&'static str, &'static str, Vec<&'static str>, Vec<Example>)>
 #[test]
 fn names_are_unique() {
     let (registry, mut seen) = (registry(), HashSet::new());
-    let functions = registry.functions.iter().map(|def| def.name).chain(registry.aggregates.iter().map(|def| def.name));
-    let endings = registry.formats.iter().map(|def| def.extensions).chain(registry.codecs.iter().map(|def| def.extensions));
+    let functions =
+        registry.functions.iter().map(|def| def.name).chain(registry.aggregates.iter().map(|def| def.name));
+    let endings = registry
+        .formats
+        .iter()
+        .map(|def| def.extensions)
+        .chain(registry.codecs.iter().map(|def| def.extensions));
     let names = (parts().into_iter().map(|(kind, name, ..)| (kind, name)))
         .chain(functions.map(|name| ("function", name)))
         .chain(endings.flatten().map(|ending| ("ending", *ending)));
@@ -57,7 +63,10 @@ fn the_reference_is_current() {
         if std::env::var_os("WEIR_UPDATE").is_some_and(|value| value == "1") {
             fs::create_dir_all(&folder).and_then(|()| fs::write(&path, &text)).unwrap();
         }
-        assert!(fs::read_to_string(path).is_ok_and(|stored| stored == text), "{page}.md is stale; test with WEIR_UPDATE=1");
+        assert!(
+            fs::read_to_string(path).is_ok_and(|stored| stored == text),
+            "{page}.md is stale; test with WEIR_UPDATE=1"
+        );
     }
 }
 
@@ -73,7 +82,11 @@ fn the_engine_and_the_components_meet_only_in_the_api() {
             _ => &["api"],
         };
         let manifest = fs::read_to_string(entry.path().join("Cargo.toml")).unwrap();
-        for used in manifest.lines().filter_map(|line| line.strip_prefix("weir-")?.split(['.', ' ']).next()) {
+        for used in manifest
+            .lines()
+            .take_while(|line| *line != "[dev-dependencies]")
+            .filter_map(|line| line.strip_prefix("weir-")?.split(['.', ' ']).next())
+        {
             assert!(allowed.contains(&used), "{name} depends on {used}");
         }
     }

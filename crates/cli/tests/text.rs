@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::binary::Folder;
-use crate::support::generate::{seeds, soup};
+use crate::support::generate::{pick, seeds, soup};
 use crate::support::mocks::{chunked, run};
 use crate::support::parse_lines;
 
@@ -21,7 +21,12 @@ fn marks_line_breaks_and_encodings_read_like_the_clean_file() {
         ("a.log", "up\nnäher\n", "{\"line\":\"up\"}\n{\"line\":\"näher\"}\n"),
     ] {
         let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
-        let variants = [utf16(&windows, u16::to_le_bytes), utf16(&windows, u16::to_be_bytes), windows.into(), clean.trim_end().into()];
+        let variants = [
+            utf16(&windows, u16::to_le_bytes),
+            utf16(&windows, u16::to_be_bytes),
+            windows.into(),
+            clean.trim_end().into(),
+        ];
         for variant in variants {
             folder.write(name, variant);
             assert_eq!(folder.run(&format!("from {name}")).ok(), expected);
@@ -31,10 +36,14 @@ fn marks_line_breaks_and_encodings_read_like_the_clean_file() {
 
 #[test]
 fn another_encoding_is_named_as_the_cause() {
-    let (folder, latin1, wide) = (Folder::new(), b"ol\xe9 ok\nend \xe9\nnext\n", utf16("ab\n", u16::to_le_bytes));
+    let (folder, latin1, wide) =
+        (Folder::new(), b"ol\xe9 ok\nend \xe9\nnext\n", utf16("ab\n", u16::to_le_bytes));
     let replaced = folder.feed(&["read lines | write lines"], latin1).ends(0, "byte 3 is not UTF-8");
     assert_eq!(replaced, "ol\u{fffd} ok\nend \u{fffd}\nnext\n");
-    assert_eq!(folder.feed(&["read lines --encoding latin1 | write lines"], latin1).ok(), "olé ok\nend é\nnext\n");
+    assert_eq!(
+        folder.feed(&["read lines --encoding latin1 | write lines"], latin1).ok(),
+        "olé ok\nend é\nnext\n"
+    );
     folder.feed(&["read lines"], &wide).ends(1, "--encoding utf-16le");
     assert_eq!(folder.feed(&["read lines --encoding utf-16le | write lines"], &wide).ok(), "ab\n");
     folder.feed(&["read csv"], b"PK\x03\x04rest").ends(1, "spreadsheet");
@@ -53,15 +62,19 @@ fn line_breaks_inside_quotes_are_kept_as_they_are() {
 
 #[test]
 fn what_is_written_as_cells_reads_back_the_same() {
-    const TEXT: &[&str] = &["x", "é", ",", ";", "|", "\t", " ", "\"", "'", "\n", "\r", "=", "+", "-", "@", "\\", "007"];
+    const TEXT: &[&str] =
+        &["x", "é", ",", ";", "|", "\t", " ", "\"", "'", "\n", "\r", "=", "+", "-", "@", "\\", "007"];
     for (mut rng, format) in seeds(90).zip(["csv", "tsv", "ssv"].into_iter().cycle()) {
         let names = &["a", "b", "c"][..rng.usize(1..=3)];
+        // Lines that are whole rows of TSV as they stand are read as such, so a row may not hold both of these.
+        let left_out = if format == "tsv" { pick(&mut rng, &["\t", "\n"]) } else { "" };
+        let text: Vec<_> = TEXT.iter().copied().filter(|part| *part != left_out).collect();
         let mut events = Vec::new();
         for _ in 0..rng.usize(1..30) {
             let cell = |name: &&str| match rng.u8(..8) {
                 0 => (name.to_string(), json!(rng.i32(..))),
                 1 if *name != "a" => (name.to_string(), json!(null)),
-                _ => (name.to_string(), json!(soup(&mut rng, TEXT, 4))),
+                _ => (name.to_string(), json!(soup(&mut rng, &text, 4))),
             };
             events.push(serde_json::Value::Object(names.iter().map(cell).collect()));
         }

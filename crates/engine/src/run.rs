@@ -206,10 +206,23 @@ impl Shared {
         self.segments.iter().all(|running| running.halted.load(Acquire))
     }
 
+    /// Whether the run settles what it has done as it goes, rather than at its end.
+    fn wants_barriers(&self) -> bool {
+        let is_stateless = || self.gates.iter().all(|gate| !matches!(gate, StageGate::Operator(_)));
+        self.plan.endless
+            && self.segments.len() == 1
+            && (self.settings.checkpoints.is_some() || (self.owes_acks.load(Relaxed) && is_stateless()))
+    }
+
+    /// Ends a segment's input in good order. A last barrier keeps the stored state level with what is acknowledged.
+    pub fn end_input(&self, segment: usize) {
+        self.segments[segment].intake.close(self.wants_barriers().then_some(Work::Barrier));
+    }
+
     /// Stops the source of the segment that `stage` is in.
     pub fn stop_input(&self, stage: usize) {
         let segment = self.plan.segments.iter().rposition(|segment| segment.stage <= stage).unwrap_or(0);
-        self.segments[segment].intake.close(true);
+        self.segments[segment].intake.abandon();
     }
 
     pub fn finish(&self, segment: usize, outcome: Result<()>) {
@@ -220,7 +233,13 @@ impl Shared {
 
     fn halt(&self, segment: usize) {
         self.segments[segment].halted.store(true, Release);
-        self.segments[segment].intake.close(true);
+        self.segments[segment].intake.abandon();
+    }
+
+    /// Tells the sink that feeds a segment that its reader is gone. A quiet one would never find out.
+    fn close_feed_of(&self, segment: usize) {
+        let feed = self.plan.segments[..segment].last().and_then(|before| before.nodes.last());
+        feed.and_then(|node| self.sink(node.stage).seize()).iter_mut().for_each(|sink| sink.close());
     }
 
     /// Keeps time until every segment has ended.
@@ -230,13 +249,12 @@ impl Shared {
         mut progress: impl FnMut(Progress),
     ) -> Result<Ending> {
         let (mut left, mut trickle) = (self.segments.len(), Trickle::default());
-        let is_stateless = self.gates.iter().all(|gate| !matches!(gate, StageGate::Operator(_)));
-        let may_settle =
-            self.plan.endless && left == 1 && (is_stateless || self.settings.checkpoints.is_some());
+
         loop {
             if let Ok((segment, outcome)) = ended.recv_timeout(self.settings.tick) {
                 outcome?;
                 self.plan.segments[segment].bridge.iter().for_each(|bridge| bridge.close());
+                self.close_feed_of(segment);
                 left -= 1;
             }
             // This comes before the end, because the signal may be what ended the program that feeds the pipe.
@@ -244,13 +262,12 @@ impl Shared {
                 if !self.plan.endless {
                     return Ok(Ending::Interrupted);
                 }
-                self.segments[0].intake.close(false);
+                self.end_input(0);
             }
             if left == 0 {
                 return Ok(Ending::Complete);
             }
-            let is_barrier =
-                may_settle && (self.owes_acks.load(Relaxed) || self.settings.checkpoints.is_some());
+            let is_barrier = self.wants_barriers();
             let tick = |running: &Running| {
                 running.intake.tick(if is_barrier { Work::Barrier } else { Work::Tick }, self.settings.tick)
             };

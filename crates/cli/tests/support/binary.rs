@@ -8,7 +8,8 @@ use std::process::{Child, Command, Stdio};
 use tempfile::TempDir;
 
 /// The value of `TOKEN`. It is longer than the excerpts in messages.
-pub const SECRET: &str = "hunter2-0123456789abcdefghijklmnopqrstuvwxyz-0123456789abcdefghijklmnopqrstuvwxyz-0123456789";
+pub const SECRET: &str =
+    "hunter2-0123456789abcdefghijklmnopqrstuvwxyz-0123456789abcdefghijklmnopqrstuvwxyz-0123456789";
 
 pub struct Folder {
     work: TempDir,
@@ -25,14 +26,20 @@ pub struct Exit {
 impl Exit {
     pub fn of(child: Child) -> Self {
         let output = child.wait_with_output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         Self { status: output.status.code().unwrap_or(-1), stdout, stderr }
     }
 
     /// The output of a run that must have this status and say this.
     #[track_caller]
     pub fn ends(self, status: i32, fragment: &str) -> String {
-        assert!(self.status == status && self.stderr.contains(fragment), "status {}: {}", self.status, self.stderr);
+        assert!(
+            self.status == status && self.stderr.contains(fragment),
+            "status {}: {}",
+            self.status,
+            self.stderr
+        );
         self.stdout
     }
 

@@ -18,9 +18,24 @@ pub fn soup(rng: &mut Rng, choices: &[&str], most: usize) -> String {
 
 /// A compact JSON value that is not an object, in any of its spellings.
 pub fn json_value(rng: &mut Rng) -> String {
-    const NUMBERS: &str = "0 -0 7 443 -12 1.50 1e400 2E-3 0.30000000000000004 18446744073709551616 true false null";
+    const NUMBERS: &str =
+        "0 -0 7 443 -12 1.50 1e400 2E-3 0.30000000000000004 18446744073709551616 true false null";
     const TEXT: &[&str] = &[
-        "a", "12", " ", "é", "😀", r"\n", r#"\""#, r"\\", r"\/", r"\u00e9", r"\ud83d\ude00", "{", "}", "],", ":",
+        "a",
+        "12",
+        " ",
+        "é",
+        "😀",
+        r"\n",
+        r#"\""#,
+        r"\\",
+        r"\/",
+        r"\u00e9",
+        r"\ud83d\ude00",
+        "{",
+        "}",
+        "],",
+        ":",
         "twenty-nine plain characters.",
     ];
     match rng.u8(..8) {
@@ -46,7 +61,8 @@ pub fn json_record(rng: &mut Rng, n: usize) -> String {
 
 /// Removes, adds or replaces one byte, or cuts the end off.
 pub fn mutate(rng: &mut Rng, text: &str, bytes: &[u8]) -> Vec<u8> {
-    let (mut text, at, byte) = (text.as_bytes().to_vec(), rng.usize(1..text.len()), bytes[rng.usize(..bytes.len())]);
+    let (mut text, at, byte) =
+        (text.as_bytes().to_vec(), rng.usize(1..text.len()), bytes[rng.usize(..bytes.len())]);
     match rng.u8(..7) {
         0..2 => _ = text.remove(at),
         2..4 => text.insert(at, byte),
@@ -60,10 +76,15 @@ pub fn mutate(rng: &mut Rng, text: &str, bytes: &[u8]) -> Vec<u8> {
 pub fn events(rng: &mut Rng, count: usize) -> String {
     let event = |n| {
         let host = pick(rng, &[r#""host":"a","#, r#""host":"b","#, r#""host":12,"#, r#""host":"12","#, ""]);
-        let id = pick(rng, &[r#""id":{"port":22},"#, r#""id.port":443,"#, r#""id":{"port":80,"x":1},"#, r#""id":7,"#]);
+        let id = pick(
+            rng,
+            &[r#""id":{"port":22},"#, r#""id.port":443,"#, r#""id":{"port":80,"x":1},"#, r#""id":7,"#],
+        );
         let tags = pick(rng, &["[]", r#"["x"]"#, r#"["y","x"]"#, "null"]);
         let (key, size) = (rng.usize(..count / 3), f64::from(rng.u16(..)) / 10.0);
-        format!(r#"{{"n":{n},{host}{id}"key":"k{key}","size":{size},"tags":{tags},"body":"{{\"n\":0,\"z\":{key}}}"}}"#) + "\n"
+        format!(
+            r#"{{"n":{n},{host}{id}"key":"k{key}","size":{size},"tags":{tags},"body":"{{\"n\":0,\"z\":{key}}}"}}"#
+        ) + "\n"
     };
     (0..count).map(event).collect()
 }

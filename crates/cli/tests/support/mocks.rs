@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use weir_api::{
-    Ack, ConnectorDef, Content, Destination, Fault, Inlet, Mode, Options, Outcome, Output, Part, Rotation, Saver,
-    Source, SourceFacts, Target, Template,
+    Ack, ConnectorDef, Content, Destination, Fault, Inlet, Mode, Options, Outcome, Output, Part, Rotation,
+    Saver, Source, SourceFacts, Target, Template,
 };
 use weir_engine::{Ending, Plan, Report, Settings};
 
@@ -22,7 +22,12 @@ thread_local! {
 struct Mock {}
 
 /// Runs a whole pipeline, and checks that each stage's counts add up.
-pub fn run_between(source: impl Source + 'static, pipeline: &str, target: Target, settings: Settings) -> Report {
+pub fn run_between(
+    source: impl Source + 'static,
+    pipeline: &str,
+    target: Target,
+    settings: Settings,
+) -> Report {
     SOURCE.set(Some(Box::new(source)));
     TARGET.set(Some(target));
     let mut registry = weir_cli::registry();
@@ -36,7 +41,10 @@ pub fn run_between(source: impl Source + 'static, pipeline: &str, target: Target
     let plan = plan.unwrap_or_else(|error| panic!("{}", error.render(pipeline, None, false)));
     let report = weir_engine::run(plan, settings, drop);
     for stage in &report.stages {
-        assert_eq!(stage.received, stage.passed + stage.filtered + stage.absorbed + stage.rejected + stage.pending);
+        assert_eq!(
+            stage.received,
+            stage.passed + stage.filtered + stage.absorbed + stage.rejected + stage.pending
+        );
     }
     assert_eq!(report.rejected, report.stages.iter().map(|stage| stage.rejected).sum::<u64>());
     report
@@ -55,10 +63,15 @@ pub struct Seen {
 pub fn run(stages: &str, input: impl AsRef<[u8]>, settings: Settings) -> Seen {
     let (memory, rejects) = (Memory::default(), tempfile::NamedTempFile::new().unwrap());
     let settings = Settings { rejects: Some(rejects.path().into()), ..settings };
-    let report = run_between(poured(input), &format!("load mock | {stages} | save mock"), memory.target(), settings);
+    let report =
+        run_between(poured(input), &format!("load mock | {stages} | save mock"), memory.target(), settings);
     let mut rejects = super::parse_lines(&std::fs::read_to_string(rejects).unwrap());
     rejects.iter_mut().for_each(|letter| _ = letter.as_object_mut().unwrap().remove("time"));
-    Seen { output: memory.text(), rejects, error: report.ending.err().map(|error| error.message().to_owned()) }
+    Seen {
+        output: memory.text(),
+        rejects,
+        error: report.ending.err().map(|error| error.message().to_owned()),
+    }
 }
 
 #[track_caller]
@@ -78,7 +91,10 @@ pub fn brisk() -> Settings {
 /// A source that runs a closure for each connection.
 pub struct Script<F>(SourceFacts, F);
 
-pub fn script<F: Fn(&dyn Inlet) -> Result<(), Fault> + Send + Sync>(endless: bool, connection: F) -> Script<F> {
+pub fn script<F: Fn(&dyn Inlet) -> Result<(), Fault> + Send + Sync>(
+    endless: bool,
+    connection: F,
+) -> Script<F> {
     Script(SourceFacts { endless, ..SourceFacts::default() }, connection)
 }
 

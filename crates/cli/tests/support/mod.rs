@@ -14,7 +14,7 @@ pub fn project() -> PathBuf {
 /// The deadline only turns a hang into a failure.
 #[track_caller]
 pub fn wait_until(mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(60);
+    let deadline = Instant::now() + Duration::from_secs(30);
     while !condition() {
         assert!(Instant::now() < deadline, "the condition never came true");
         std::thread::sleep(Duration::from_millis(2));
@@ -22,7 +22,9 @@ pub fn wait_until(mut condition: impl FnMut() -> bool) {
 }
 
 pub fn parse_lines(text: &str) -> Vec<serde_json::Value> {
-    text.lines().map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}"))).collect()
+    text.lines()
+        .map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}")))
+        .collect()
 }
 
 /// `{"n":…}` on a line for each number.

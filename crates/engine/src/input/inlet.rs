@@ -37,7 +37,7 @@ pub fn drive_source(shared: &Shared, index: usize) {
         // If the queue is closed, nothing wanted the rest of the input.
         _ = intake.push(Work::Fail(error.at(shared.plan.stages[segment.stage].span)));
     }
-    intake.close(false);
+    shared.end_input(index);
 }
 
 struct Feeder<'r> {

@@ -126,11 +126,20 @@ impl Intake {
         is_idle
     }
 
-    /// Ends the input. What is queued is still worked on, unless it is `abandoned`.
-    pub fn close(&self, abandoned: bool) {
+    /// Ends the input. What is queued is still worked on, and then `last`.
+    pub fn close(&self, last: Option<Work>) {
+        let mut queue = self.queue.lock();
+        let was_open = !std::mem::replace(&mut queue.is_closed, true);
+        queue.items.extend(last.filter(|_| was_open));
+        self.has_work.notify_all();
+        self.has_room.notify_all();
+    }
+
+    /// Ends the input, and gives back what is queued.
+    pub fn abandon(&self) {
         let mut queue = self.queue.lock();
         queue.is_closed = true;
-        let dropped = if abandoned { std::mem::take(&mut queue.items) } else { VecDeque::new() };
+        let dropped = std::mem::take(&mut queue.items);
         drop(queue);
         drop(dropped);
         self.has_work.notify_all();

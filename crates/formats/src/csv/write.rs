@@ -42,8 +42,9 @@ impl CsvWriter {
     pub(super) fn new(options: WriteCsv, family: Family) -> Self {
         let separator = options.separator.map_or(family.separators[0], |Separator(byte)| byte);
         let mut special = [false; 256];
-        // A spreadsheet may split at any of these, and would then find a formula in the middle of a cell.
-        b"\"\r\n,;\t".iter().chain([&separator]).for_each(|&byte| special[usize::from(byte)] = true);
+        // A reader may take any of these for the separator, and a spreadsheet would then find a formula in
+        // the middle of a cell.
+        b"\"\r\n,;\t|".iter().chain([&separator]).for_each(|&byte| special[usize::from(byte)] = true);
         let null = options.null.unwrap_or_else(|| family.null.unwrap_or_default().to_owned());
         Self { separator, null, has_header: !options.no_header, special }
     }

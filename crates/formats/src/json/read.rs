@@ -86,9 +86,15 @@ impl JsonSplitter {
                 json::skip_value(&bytes[start..]).inspect(|&length| shapes.missed(&bytes[start..][..length]))
             }
         };
-        while frames.step(&mut object).is_some() {}
+        let mut cut = (0, self.place);
+        while let Some(step) = frames.step(&mut object) {
+            // Only the object after it shows that a bracket opens an array of records, so the two stay together.
+            if !matches!((step, frames.place), (Step::Between, Place::BeforeItem { wrappers: 0 })) {
+                cut = (frames.at, frames.place);
+            }
+        }
         let is_blank = frames.place == Place::Top && bytes[frames.at..].trim_ascii().is_empty();
-        (if is_blank { bytes.len() } else { frames.at }, frames.place)
+        if is_blank { (bytes.len(), Place::Top) } else { cut }
     }
 }
 

@@ -58,23 +58,40 @@ impl From<JiterError> for Invalid {
 /// Checks the value at the start of `text` and returns its length.
 pub fn skip_value(text: &[u8]) -> Result<usize, Invalid> {
     let mut parser = Jiter::new(text);
-    if parser.peek()? == Peek::Object {
-        // Member by member, as `read_object` goes, so that both have the same limit on nesting.
-        let mut more = parser.next_object_bytes()?.is_some();
-        while more {
-            parser.next_skip()?;
-            more = parser.next_key_bytes()?.is_some();
-        }
-    } else {
-        parser.next_skip()?;
-    }
+    parser.next_skip()?;
+    check_depth(&text[..parser.current_index()], MAX_DEPTH)?;
     Ok(parser.current_index())
+}
+
+/// The library stops a level or two beyond the limit, by how it is called. This makes the limit exact for
+/// a valid value that may nest `room` levels.
+#[inline]
+fn check_depth(value: &[u8], room: usize) -> Result<(), Invalid> {
+    if value.len() <= 2 * room || memchr::memchr2_iter(b'[', b'{', value).nth(room).is_none() {
+        return Ok(());
+    }
+    let (mut depth, mut in_string, mut bytes) = (0, false, value.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => in_string = !in_string,
+            b'[' | b'{' if !in_string && depth == room => {
+                let error_type = JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded);
+                return Err(Invalid(JiterError { error_type, index: 0 }));
+            }
+            b'[' | b'{' if !in_string => depth += 1,
+            b']' | b'}' if !in_string => depth -= 1,
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 /// Checks that `text` is exactly one value.
 pub fn parse(text: &str) -> Result<Value<'_>, Invalid> {
     let mut parser = Jiter::new(text.as_bytes());
     parser.next_skip()?;
+    check_depth(&text.as_bytes()[..parser.current_index()], MAX_DEPTH)?;
     parser.finish()?;
     Ok(Value::Json(text.trim_ascii()))
 }
@@ -97,6 +114,9 @@ pub fn read_object<'a>(
         let start = parser.current_index();
         parser.known_skip(peek)?;
         before_key = parser.current_index();
+        if matches!(peek, Peek::Array | Peek::Object) {
+            check_depth(&bytes[start..before_key], MAX_DEPTH - 1)?;
+        }
         let name = unquote(quoted, arena);
         if needed.wants(name) {
             fields.push(Field {
