@@ -76,6 +76,17 @@ fn json_with_corrupt_records() {
 }
 
 #[test]
+fn json_that_is_mostly_punctuation() {
+    const PARTS: &[&str] = &[
+        "{}", "{}", "{\"a\":", "{\"a\":[", "{", "}", "[", "[{}", "]", "]}", "\n", "\n", "\n", ",", ",", "\"",
+        "\"a\"", "1", "-", " ", "tru", "e", "\\", "é", "\u{feff}",
+    ];
+    for (mut rng, format) in seeds(200).zip(["json", "json", "json --array a"].into_iter().cycle()) {
+        read_in_any_chunks(format, soup(&mut rng, PARTS, 16).as_bytes(), &mut rng);
+    }
+}
+
+#[test]
 fn separated_values_with_any_quoting() {
     for (mut rng, (format, separator)) in
         seeds(60).zip([("csv", ","), ("tsv", "\t"), ("csv", ";"), ("ssv", " ")].into_iter().cycle())

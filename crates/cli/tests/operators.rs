@@ -53,14 +53,10 @@ fn any_pipeline_gives_the_same_however_it_is_run() {
         let stages: Vec<_> = (0..rng.usize(1..5)).map(|_| pick(&mut rng, STAGES)).collect();
         let last = pick(&mut rng, &["", "| select n", "| select id.port, z", "| select host, size"]);
         let stages = format!("read json | {} {last} | write json", stages.join(" | "));
-        let mut plain = run(&stages, &input, Settings { pushdown: false, ..chunked(1 << 16, 1) });
+        let plain = run(&stages, &input, Settings { pushdown: false, ..chunked(1 << 16, 1) });
         assert_eq!(plain.error, None, "{stages}");
         for (chunk, threads) in [(rng.usize(50..400), 1), (rng.usize(400..4000), 4)] {
             let seen = run(&stages, &input, chunked(chunk, threads));
-            // How far a writer gets before its reader has had enough is a matter of timing.
-            if stages.split_once("write json | read").is_some_and(|(_, after)| after.contains("head")) {
-                plain.rejects.clone_from(&seen.rejects);
-            }
             assert_eq!(seen, plain, "{stages} in chunks of {chunk}");
         }
     }

@@ -236,12 +236,6 @@ impl Shared {
         self.segments[segment].intake.abandon();
     }
 
-    /// Tells the sink that feeds a segment that its reader is gone. A quiet one would never find out.
-    fn close_feed_of(&self, segment: usize) {
-        let feed = self.plan.segments[..segment].last().and_then(|before| before.nodes.last());
-        feed.and_then(|node| self.sink(node.stage).seize()).iter_mut().for_each(|sink| sink.close());
-    }
-
     /// Keeps time until every segment has ended.
     fn watch(
         &self,
@@ -254,7 +248,6 @@ impl Shared {
             if let Ok((segment, outcome)) = ended.recv_timeout(self.settings.tick) {
                 outcome?;
                 self.plan.segments[segment].bridge.iter().for_each(|bridge| bridge.close());
-                self.close_feed_of(segment);
                 left -= 1;
             }
             // This comes before the end, because the signal may be what ended the program that feeds the pipe.

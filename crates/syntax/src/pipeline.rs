@@ -2,7 +2,7 @@
 
 use crate::ast::{Arg, ArgKind, Call, Declaration, Definition, Expr, ExprKind, Name, Program};
 use crate::scanner::{Scanner, continues_name};
-use crate::{Diagnostic, Grammar, Kind, Param, Place, Result, Span, Takes};
+use crate::{Diagnostic, Grammar, Kind, Param, Place, Result, Span, Takes, nearest};
 
 const MAX_TEXT: usize = 16 << 20;
 
@@ -150,11 +150,31 @@ impl Parser<'_> {
             text.at += word.len();
         }
         if is_connector && self.grammar.params(kind, word).is_none() {
+            if kind == Kind::Target {
+                self.refuse_slip(&name)?;
+            }
             let location = word.trim_start_matches(['"', '\'']);
             let scheme = location.split_once("://").map_or(location, |(scheme, _)| scheme);
             name.text = self.grammar.connector_for(kind, location).unwrap_or(scheme).to_owned();
         }
         self.call(text, kind, name, outer)
+    }
+
+    /// Keeps `to stdot` and `to csv` from quietly making files of those names.
+    fn refuse_slip(&self, name: &Name) -> Result<()> {
+        let word = name.text.as_str();
+        let meant = match self.grammar.params(Kind::Writer, word) {
+            Some(_) => Some(format!("write {word}")),
+            None if word.chars().all(char::is_alphabetic) => {
+                nearest(word, self.grammar.names(Kind::Target)).map(str::to_owned)
+            }
+            None => None,
+        };
+        meant.map_or(Ok(()), |meant| {
+            Err(self
+                .unknown(Kind::Target, name)
+                .help(format!("did you mean `{meant}`? A file of this name is `./{word}`")))
+        })
     }
 
     /// Reads arguments up to the end of the operator, or up to one that belongs to `outer`.

@@ -64,13 +64,6 @@ impl SinkState {
         Ok(Self { phase: Phase::Open, objects })
     }
 
-    /// Its reader has gone away.
-    pub fn close(&mut self) {
-        if self.phase == Phase::Open {
-            self.phase = Phase::Closed;
-        }
-    }
-
     /// Makes the output final. Every sink of the run has been sealed.
     pub fn commit(&mut self) -> Result<()> {
         match self.objects.commit() {

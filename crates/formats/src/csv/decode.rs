@@ -18,6 +18,8 @@ pub struct Typing {
     pub null: Option<String>,
     /// The file quotes every cell, so `""` is null rather than the empty string.
     pub quotes_all: bool,
+    /// The header has a space after each separator, so such a space is not content.
+    pub is_spaced: bool,
 }
 
 /// What is known about one file's rows.
@@ -45,7 +47,7 @@ impl Header {
             let read = if index as usize + 1 == keys.len() { last } else { inner };
             Slot::Cell(Mark { index, plus: 0 }, Mark { index: index + 1, plus: -1 }, read)
         };
-        let is_simple = typing.null.is_none() && named == keys.len();
+        let is_simple = typing.null.is_none() && !typing.is_spaced && named == keys.len();
         let layout =
             is_simple.then(|| Layout::new(keys.iter().cloned().zip((0..).map(slot)).collect(), None));
         Self {
@@ -70,7 +72,11 @@ impl Header {
         if quotes == Quotes::Unmatched && !self.dialect.unmatched_quote_is_data() {
             return Err("a cell opens a quote that is not closed at the cell's end".into());
         }
-        let (count, cell) = (marks.len() - 1, |index| dialect::cell(text, marks, index));
+        let count = marks.len() - 1;
+        let cell = |index| match dialect::cell(text, marks, index) {
+            cell if self.typing.is_spaced && index > 0 => cell.strip_prefix(' ').unwrap_or(cell),
+            cell => cell,
+        };
         let is_filled = |index: usize| !matches!(cell(index), "" | "\"\"");
         if count < self.named || (self.keys.len()..count).any(is_filled) {
             return Err(format!("the row has {count} cell(s), but the header has {}", self.keys.len()));

@@ -23,6 +23,8 @@ pub struct SampleRow {
     pub bytes: Range<usize>,
     pub cells: Vec<String>,
     pub all_quoted: bool,
+    /// A space follows every separator.
+    pub is_spaced: bool,
     after_blank: bool,
 }
 
@@ -100,7 +102,8 @@ fn sample(input: &[u8], mut at: usize, dialect: Dialect, ended: bool) -> Option<
             |cell: &str| unguard(dialect::unquote(cell.trim()).as_deref().unwrap_or(cell).trim()).to_owned();
         let cells = raw.clone().map(|cell| text(&cell)).collect();
         let all_quoted = raw.clone().all(|cell| cell.starts_with('"'));
-        let row = SampleRow { bytes: at..next, cells, all_quoted, after_blank };
+        let is_spaced = raw.len() > 1 && raw.skip(1).all(|cell| cell.starts_with(' '));
+        let row = SampleRow { bytes: at..next, cells, all_quoted, is_spaced, after_blank };
         after_blank = row.extent() == 0;
         rows.extend((!after_blank).then_some(row));
         at = next;
