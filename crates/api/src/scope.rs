@@ -38,8 +38,10 @@ impl Secrets {
 }
 
 pub fn compile(text: &str, registry: &Registry, secrets: &Secrets) -> Result<Compiled> {
-    let program = weir_syntax::parse(text, registry)?;
-    let shared = Shared::new(text, registry, secrets);
+    compile_program(&weir_syntax::parse(text, registry, None)?, &Shared::new(text, registry, secrets))
+}
+
+fn compile_program<'s>(program: &'s ast::Program, shared: &'s Shared<'s>) -> Result<Compiled> {
     let (mut constants, mut definitions) = (Vec::new(), Vec::new());
     for declaration in &program.declarations {
         match declaration {
@@ -49,7 +51,7 @@ pub fn compile(text: &str, registry: &Registry, secrets: &Secrets) -> Result<Com
                 return Err(error.at(name.span).help("choose another name"));
             }
             Declaration::Let(name, value) => {
-                let scope = Scope { shared: &shared, constants: &constants, definitions: &[], call: None };
+                let scope = Scope { shared, constants: &constants, definitions: &[], call: None };
                 let binding = match value.kind {
                     ExprKind::Regex(_) | ExprKind::Lambda(..) => Binding::Syntax(value),
                     _ => Expr::compile_any(value, &scope)?
@@ -60,7 +62,7 @@ pub fn compile(text: &str, registry: &Registry, secrets: &Secrets) -> Result<Com
             }
         }
     }
-    let scope = Scope { shared: &shared, constants: &constants, definitions: &definitions, call: None };
+    let scope = Scope { shared, constants: &constants, definitions: &definitions, call: None };
     Ok(Compiled { block: scope.block(&program.pipeline)?, watches: shared.watches.take() })
 }
 
@@ -118,6 +120,16 @@ impl<'s> Scope<'s> {
 
     pub fn registry(&self) -> &'s Registry {
         self.shared.registry
+    }
+
+    /// Compiles a program that weir ships, as if all of it stood at `span`. It sees none of the user's
+    /// names, and the fields that it misses earn no warning.
+    pub fn embed(&self, text: &str, span: Span) -> Result<Block> {
+        let program = weir_syntax::parse(text, self.registry(), Some(span))?;
+        let compiled =
+            compile_program(&program, &Shared::new(self.shared.text, self.registry(), self.shared.secrets))?;
+        compiled.watches.iter().for_each(|watch| watch.silence());
+        Ok(compiled.block)
     }
 
     pub(crate) fn block(&self, calls: &[ast::Call]) -> Result<Block> {

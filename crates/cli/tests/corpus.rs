@@ -79,3 +79,27 @@ fn every_valid_json_document_is_accepted() {
         }
     }
 }
+
+#[test]
+fn captures_have_their_packets_and_community_ids() {
+    let mut ids = std::collections::HashSet::new();
+    let (baselines, captures): (Vec<_>, Vec<_>) =
+        listed("pcap").into_iter().partition(|(path, _)| path.extension().unwrap() == "json");
+    for (path, count) in captures {
+        let events = parse_lines(&read(&path, "| decapsulate"));
+        assert_eq!(events.len(), count, "{path:?}");
+        ids.extend(events.iter().filter_map(|event| event["community_id"].as_str().map(str::to_owned)));
+    }
+    for (path, count) in baselines.iter().filter(|(path, _)| !path.ends_with("baseline_nob64.json")) {
+        let seed = u8::from(path.ends_with("baseline_seed1.json"));
+        let flows = parse_lines(&read(
+            path,
+            &format!("| set ours = community_id(saddr, daddr, proto, sport, dport, {seed})"),
+        ));
+        assert_eq!(flows.len(), *count);
+        for flow in flows {
+            assert_eq!(flow["ours"], flow["communityid"]);
+            assert!(seed == 1 || ids.contains(flow["ours"].as_str().unwrap()), "no packet has {flow}");
+        }
+    }
+}

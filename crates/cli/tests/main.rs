@@ -11,6 +11,7 @@ mod files;
 mod json;
 mod messages;
 mod operators;
+mod packets;
 mod registry;
 mod support;
 mod text;

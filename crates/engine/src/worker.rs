@@ -101,26 +101,20 @@ impl<'r> Worker<'r> {
         };
         let arrival = self.load(work);
         let mut has_failed = running.cutting.enter(ticket)?;
-        let cut = arrival.and_then(|arrival| {
-            let cut = |Arrival { lane, supply, ack }| {
-                Ok((lane.cut(&mut self.block, supply, ack, &self.cx)?, lane, supply))
-            };
-            arrival.filter(|_| !*has_failed).map(cut).transpose()
-        });
+        let (cutout, lane) = match arrival {
+            Ok(Some(Arrival { lane, supply, ack })) if !*has_failed => {
+                (lane.cut(&mut self.block, supply, ack, &self.cx), Some((lane, supply)))
+            }
+            other => (Cutout { failure: other.err(), ..Cutout::default() }, None),
+        };
+        let Cutout { bytes, mut pieces, offset, acks, failure } = cutout;
         // What follows a failure must neither reach a sink nor look like the end of the input.
-        *has_failed |= cut.is_err();
+        *has_failed |= failure.is_some();
         let moment = if *has_failed { Moment::Data } else { moment };
         drop(has_failed);
 
         let mut pass = Pass::new(self.shared, ticket, moment, &self.cx, &mut self.scratch);
-        let cut = cut.unwrap_or_else(|error| {
-            pass.outcome.failure = Some(error);
-            None
-        });
-        let (Cutout { bytes, mut pieces, offset, acks }, lane) = match cut {
-            Some((cutout, lane, supply)) => (cutout, Some((lane, supply))),
-            None => (Cutout::default(), None),
-        };
+        pass.outcome.failure = failure;
         let bytes = &self.block.buffer[bytes];
         let reader = lane.as_ref().and_then(|(lane, _)| lane.reader.as_ref());
         let is_text = reader.is_some_and(|reader| !reader.is_binary());

@@ -10,6 +10,7 @@ mod flatten;
 mod head;
 mod io;
 mod measure;
+mod normalize;
 mod parse;
 mod rename;
 mod sample;
@@ -53,6 +54,7 @@ pub fn operators() -> Vec<OperatorDef> {
         unflatten::definition(),
         unroll::definition(),
         parse::definition(),
+        normalize::definition(),
         branch::conditional(),
         branch::fork(),
         branch::discard(),

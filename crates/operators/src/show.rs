@@ -18,7 +18,7 @@ pub fn definition() -> OperatorDef {
 /// Describes weir itself, as events.
 #[derive(Options)]
 struct Show {
-    /// `operators`, `connectors`, `formats`, `functions` or `version`.
+    /// `operators`, `connectors`, `formats`, `functions`, `mappings` (those of `normalize`) or `version`.
     #[option(positional)]
     aspect: Listing,
 }
@@ -28,7 +28,7 @@ struct Listing(Vec<u8>);
 
 type Row = fn(&Registry, &mut dyn FnMut(&[(&str, Value)]));
 
-const ASPECTS: [(&str, Row); 5] = [
+const ASPECTS: [(&str, Row); 6] = [
     ("operators", |registry, row| {
         for def in &registry.operators {
             row(&[("name", Value::Text(def.name)), ("summary", Value::Text(def.part.summary()))]);
@@ -64,6 +64,11 @@ const ASPECTS: [(&str, Row); 5] = [
                 ("signature", signature),
                 ("summary", summary),
             ]);
+        }
+    }),
+    ("mappings", |_, row| {
+        for (name, text, _) in crate::normalize::MAPPINGS {
+            row(&[("name", Value::Text(name)), ("text", Value::Text(text))]);
         }
     }),
     ("version", |_, row| row(&[("version", Value::Text(env!("CARGO_PKG_VERSION")))])),

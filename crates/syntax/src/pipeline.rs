@@ -20,11 +20,12 @@ const ELSEWHERE: [(&str, &str); 10] = [
     ("project", "select"),
 ];
 
-pub fn parse(text: &str, grammar: &dyn Grammar) -> Result<Program> {
+/// With `pinned`, every span is that one.
+pub fn parse(text: &str, grammar: &dyn Grammar, pinned: Option<Span>) -> Result<Program> {
     if text.len() > MAX_TEXT {
         return Err(Diagnostic::error("the pipeline's text is longer than the limit of 16 MiB"));
     }
-    let mut scanner = Scanner { text, at: 0, depth: 0 };
+    let mut scanner = Scanner { text, at: 0, depth: 0, pinned };
     let mut parser = Parser { grammar, defined: Vec::new() };
     let mut declarations = Vec::new();
     while let Some(declaration) = parser.declaration(&mut scanner)? {
@@ -38,7 +39,7 @@ pub fn parse(text: &str, grammar: &dyn Grammar) -> Result<Program> {
 }
 
 pub fn parse_expression(text: &str) -> Result<Expr> {
-    let mut scanner = Scanner { text, at: 0, depth: 0 };
+    let mut scanner = Scanner { text, at: 0, depth: 0, pinned: None };
     let expression = scanner.expression()?;
     if scanner.ahead().is_empty() { Ok(expression) } else { Err(scanner.expected("the end")) }
 }

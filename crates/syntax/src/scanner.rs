@@ -11,6 +11,8 @@ pub(crate) struct Scanner<'t> {
     pub text: &'t str,
     pub at: usize,
     pub depth: usize,
+    /// For text that the user did not write: the place in theirs that stands for all of it.
+    pub pinned: Option<Span>,
 }
 
 pub(crate) fn starts_name(letter: char) -> bool {
@@ -54,7 +56,7 @@ impl<'t> Scanner<'t> {
     }
 
     pub fn since(&self, start: usize) -> Span {
-        Span::new(start, self.at)
+        self.pinned.unwrap_or(Span::new(start, self.at))
     }
 
     pub fn next_char(&mut self) -> Option<char> {

@@ -1,6 +1,7 @@
 //! From syntax to terms. Whatever does not depend on the event is computed here, once.
 
 use std::cmp::Ordering::{Equal, Greater, Less};
+use std::collections::HashSet;
 
 use regex::Regex;
 
@@ -140,7 +141,8 @@ impl Compiler {
                 let compiled = members
                     .iter()
                     .map(|(name, value)| Ok((name.as_deref().map(Key::new), self.term(value, scope)?)));
-                Node::Record(compiled.collect::<Result<_>>()?)
+                let names: HashSet<_> = members.iter().filter_map(|(name, _)| name.as_deref()).collect();
+                Node::Record(compiled.collect::<Result<_>>()?, names.len() < members.len())
             }
             ExprKind::List(items) => {
                 let compiled = items.iter().map(|(spread, item)| Ok((*spread, self.term(item, scope)?)));

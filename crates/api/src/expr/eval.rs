@@ -105,7 +105,8 @@ impl Term {
                 texts.iter().for_each(|text| joined.push_str(text));
                 Value::Text(joined.into_bump_str())
             }
-            Node::Record(members) => Value::Record(record(members, env)),
+            Node::Record(members, false) => Value::Record(record(members, env)),
+            Node::Record(members, true) => Value::Record(record(members, env).without_repeats(arena)),
             Node::List(items) => Value::List(list(items, env)),
             Node::Not(_)
             | Node::All(_)
@@ -148,7 +149,7 @@ fn record<'a>(members: &'a [(Option<Key<'static>>, Term)], env: &Env<'a>) -> Rec
             },
         }
     }
-    Record::new(fields.into_bump_slice()).without_repeats(env.arena())
+    Record::new(fields.into_bump_slice())
 }
 
 fn list<'a>(items: &'a [(bool, Term)], env: &Env<'a>) -> &'a [Value<'a>] {

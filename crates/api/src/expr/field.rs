@@ -31,6 +31,10 @@ impl Watch {
         }
     }
 
+    pub(crate) fn silence(&self) {
+        self.settled.store(true, Relaxed);
+    }
+
     /// The one warning about this field, once it is due.
     pub fn take_warning(&self, at_end: bool) -> Option<Diagnostic> {
         let enough = if at_end { 1 } else { GOOD_SAMPLE };

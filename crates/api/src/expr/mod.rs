@@ -72,7 +72,8 @@ enum Node {
     Conditional(Box<[Term; 3]>),
     Call(Callable),
     Format(Vec<Term>),
-    Record(Vec<(Option<Key<'static>>, Term)>),
+    /// The members, and whether two of them may have the same key.
+    Record(Vec<(Option<Key<'static>>, Term)>, bool),
     List(Vec<(bool, Term)>),
 }
 

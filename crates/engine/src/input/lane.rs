@@ -46,6 +46,8 @@ pub struct Cutout {
     /// Where in the lane they start.
     pub offset: u64,
     pub acks: Vec<Ack>,
+    /// Why nothing after them can be read.
+    pub failure: Option<Diagnostic>,
 }
 
 impl Lane {
@@ -73,7 +75,7 @@ impl Lane {
     }
 
     /// Joins the block to the tail, and cuts off the whole records. Blocks must come in order.
-    pub fn cut(&self, block: &mut Block, supply: Supply, ack: Ack, cx: &Context) -> Result<Cutout> {
+    pub fn cut(&self, block: &mut Block, supply: Supply, ack: Ack, cx: &Context) -> Cutout {
         let cutting = &mut *self.cutting.lock();
         let (offset, length) = (cutting.offset, cutting.tail.len() + block.bytes.len());
         if ack.is_awaited() {
@@ -88,13 +90,16 @@ impl Lane {
             if is_soon
                 && (supply == Supply::Flowing || (supply != Supply::Ended && length == cutting.searched))
             {
-                return Ok(Cutout { offset, ..Cutout::default() });
+                return Cutout { offset, ..Cutout::default() };
             }
             *block = Block { buffer: std::mem::take(&mut cutting.tail), bytes: 0..length };
         }
         let mut pieces = Vec::new();
         let used = cutting.split(&block.buffer[block.bytes.clone()], supply, &mut pieces, cx);
-        let used = used.map_err(|error| error.about(&self.name))?;
+        let (used, failure) = match used {
+            Ok(used) => (used, None),
+            Err(error) => (pieces.last().map_or(0, |piece| piece.bytes.end), Some(error.about(&self.name))),
+        };
         let end = block.bytes.start + used;
         if used == 0 && block.bytes.start == 0 && block.buffer.len() == length {
             cutting.tail = std::mem::take(&mut block.buffer);
@@ -104,12 +109,8 @@ impl Lane {
         }
         (cutting.searched, cutting.offset) = (cutting.tail.len(), offset + used as u64);
         let owed = cutting.acks.iter().take_while(|(end, _)| *end <= cutting.offset).count();
-        Ok(Cutout {
-            bytes: block.bytes.start..end,
-            pieces,
-            offset,
-            acks: cutting.acks.drain(..owed).map(|(_, ack)| ack).collect(),
-        })
+        let acks = cutting.acks.drain(..owed).map(|(_, ack)| ack).collect();
+        Cutout { bytes: block.bytes.start..end, pieces, offset, acks, failure }
     }
 }
 
