@@ -33,7 +33,7 @@ fn a_slow_pipe_shows_each_event_at_once() {
 
 #[test]
 fn head_ends_the_run_while_the_pipe_is_still_open() {
-    for pipeline in ["head 1", "from stdin --follow | head 1 | sort n"] {
+    for pipeline in ["head 1", "from stdin --follow | head 1 | tail"] {
         let folder = Folder::new();
         let mut child = folder.start(&[pipeline]);
         assert_eq!(exchange(&mut child, "{}\n"), "{}\n");

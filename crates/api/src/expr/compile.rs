@@ -46,15 +46,17 @@ impl Compiler {
         let (span, varying, secrets) = (expr.span, self.varying, self.secrets);
         let (node, hides_secrets) =
             scope.deeper(span, || self.node(expr, scope)).map_err(|error| error.at(span))?;
+        let sees_secret = self.secrets > secrets;
         if hides_secrets {
             self.secrets = secrets;
         }
-        let mut term = Term { node, span, secret: self.secrets > secrets };
+        let mut term = Term { node, span, secret: self.secrets > secrets, sees_secret };
         if self.varying == varying {
             term.node = Node::Constant(term.evaluate_once()?);
         }
         if let Some(shortcut) = shortcut(&term.node) {
-            term = Term { secret: term.secret, node: Node::Shortcut(shortcut, term.into()), span };
+            term =
+                Term { secret: term.secret, sees_secret, node: Node::Shortcut(shortcut, term.into()), span };
         }
         if let (true, Some(Value::Text(secret))) = (term.secret, term.as_constant()) {
             scope.shared.secrets.add(secret);
@@ -159,7 +161,7 @@ impl Compiler {
             && let Some(depth) = self.locals.iter().rev().position(|local| local == name)
         {
             self.varying += 1;
-            let local = Term { node: Node::Local(depth), span: root.span, secret: false };
+            let local = Term { node: Node::Local(depth), span: root.span, secret: false, sees_secret: false };
             return Ok(if segments.len() == 1 {
                 local.node
             } else {

@@ -66,7 +66,10 @@ impl Term {
     /// Counts the reason why this term has no value.
     pub fn give_up<'a>(&self, stop: Stop, env: &Env<'a>) -> Value<'a> {
         if let Stop::Unusable(reason) = stop {
-            env.cx.warn(self.span, "unusable", || reason.into());
+            env.cx.warn(self.span, "unusable", || match self.sees_secret {
+                true => "a value cannot be used here, and is not shown because it may be secret".into(),
+                false => reason.into(),
+            });
         }
         Value::Null
     }

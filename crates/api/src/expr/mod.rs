@@ -42,6 +42,8 @@ pub struct Term {
     node: Node,
     pub span: Span,
     secret: bool,
+    /// It or one of its operands is secret, so messages must not show their values.
+    sees_secret: bool,
 }
 
 enum Node {
@@ -126,7 +128,11 @@ impl Expr {
     /// Reads a field that no text of the user's names.
     pub fn field(field: FieldRef, span: Span) -> Self {
         let reads = field.reads();
-        Self { term: Term { node: Node::Field(field), span, secret: false }, reads, depends_on_event: true }
+        Self {
+            term: Term { node: Node::Field(field), span, secret: false, sees_secret: false },
+            reads,
+            depends_on_event: true,
+        }
     }
 
     /// The field that it reads, if that is all it does.
@@ -163,7 +169,7 @@ impl std::ops::Deref for Expr {
 
 impl Term {
     pub(crate) fn constant(value: Value, span: Span) -> Self {
-        Self { node: Node::Constant(Arc::new(Constant::new(value))), span, secret: false }
+        Self { node: Node::Constant(Arc::new(Constant::new(value))), span, secret: false, sees_secret: false }
     }
 
     pub fn as_constant(&self) -> Option<Value<'_>> {

@@ -21,7 +21,7 @@ use crate::text::Text;
 /// too many or too few cells is rejected, as is one with an unmatched quote unless tabs separate the cells.
 ///
 /// A cell becomes a number only if it is plainly one, and an empty cell is null. A repeated column name
-/// gets a number, as in `name_2`.
+/// gets a number, as in `name_2`. If the header has a space after each separator, cells lose that space too.
 #[derive(Clone, Options)]
 pub struct ReadCsv {
     /// The character between cells, where it should not be found from the file.
@@ -78,7 +78,7 @@ impl CsvReader {
                 .cells
                 .iter()
                 .any(|name| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'));
-        let typing = Typing { quotes_all, ..options.typing() };
+        let typing = Typing { quotes_all, is_spaced: row.is_spaced, ..options.typing() };
         Ok(Header::new(
             found.dialect,
             &row.names(),
@@ -91,7 +91,7 @@ impl CsvReader {
 
 impl ReadCsv {
     fn typing(&self) -> Typing {
-        Typing { raw: self.raw, null: self.null.clone(), quotes_all: false }
+        Typing { raw: self.raw, null: self.null.clone(), ..Typing::default() }
     }
 
     fn given_names(&self) -> Option<Vec<String>> {

@@ -140,8 +140,9 @@ impl Section {
                 }));
             }
         };
-        let (body, word) =
-            (&record[8..record.len() - 4], |at: usize| order.u32(&record[..record.len() - 4], 8 + at).ok_or(BAD));
+        let (body, word) = (&record[8..record.len() - 4], |at: usize| {
+            order.u32(&record[..record.len() - 4], 8 + at).ok_or(BAD)
+        });
         let index = match order.u32(record, 0) {
             Some(ENHANCED_PACKET) => word(0)? as usize,
             Some(OBSOLETE_PACKET) => order.u16(body, 0).ok_or(BAD)?.into(),
