@@ -23,6 +23,8 @@ fn folders_and_patterns_are_read_in_order_each_file_in_its_own_format() {
     ] {
         assert_eq!(folder.run(&format!("from {paths}")).ok(), numbered(numbers), "{paths}");
     }
+    symlink("nowhere", folder.path("logs/deep/link")).unwrap();
+    folder.run("from logs").ends(1, "cannot read logs/deep/link: No such file");
     folder.run("from logs/*.tsv").ends(1, "no file matches logs/*.tsv");
     folder.run("from logs/a.jsno").ends(1, "did you mean `a.json`?");
 }

@@ -61,6 +61,13 @@ fn line_breaks_inside_quotes_are_kept_as_they_are() {
 }
 
 #[test]
+fn a_line_with_very_many_quoted_tabs_is_rejected_alone() {
+    let input = format!("a\tb\n{}{}\n3\t4\n", "1\t2\n".repeat(30), "\"x\ty\"\t".repeat(40_000));
+    let seen = run("read tsv | tail 1 | write json", input, chunked(1 << 16, 1));
+    assert_eq!((seen.output.as_str(), seen.rejects.len()), ("{\"a\":3,\"b\":4}\n", 1));
+}
+
+#[test]
 fn what_is_written_as_cells_reads_back_the_same() {
     const TEXT: &[&str] =
         &["x", "é", ",", ";", "|", "\t", " ", "\"", "'", "\n", "\r", "=", "+", "-", "@", "\\", "007"];

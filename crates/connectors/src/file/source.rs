@@ -88,7 +88,10 @@ fn list(location: &str) -> Result<Vec<PathBuf>> {
         for entry in entries.filter_entry(|entry| {
             entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
         }) {
-            let entry = entry.map_err(|error| unreadable(&root, &error))?;
+            let entry = entry.map_err(|error| match error.path().zip(error.io_error()) {
+                Some((path, cause)) => unreadable(path, cause),
+                None => unreadable(&root, &error),
+            })?;
             files.extend(entry.file_type().is_file().then(|| entry.into_path()));
         }
     }

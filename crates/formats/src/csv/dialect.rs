@@ -115,14 +115,18 @@ impl Dialect {
         if self.width < 2 || memchr::memchr2(self.separator, self.newline, inside).is_none() {
             return Some(false);
         }
-        let mut start = memchr::memrchr(self.newline, &bytes[..open]).map_or(0, |at| at + 1);
+        // No search goes beyond a row's width, or a very long line would be searched for each of its quotes.
+        let boundaries = |text| memchr::memchr2_iter(self.separator, self.newline, text);
+        let before = boundaries(&bytes[..open]).rev().take(self.width);
+        let mut cells = before.take_while(|&at| bytes[at] == self.separator).count();
+        let mut after = boundaries(&bytes[open..]).map(|at| bytes[open + at]);
         for _ in 0..1 + usize::from(inside.contains(&self.newline)) {
-            let rest = &bytes[start.min(bytes.len())..];
-            let line = &rest[..memchr::memchr(self.newline, rest).or(ended.then_some(rest.len()))?];
-            if memchr::memchr_iter(self.separator, line).count() + 1 != self.width {
+            while cells < self.width && after.next().or(ended.then_some(self.newline))? == self.separator {
+                cells += 1;
+            }
+            if std::mem::take(&mut cells) + 1 != self.width {
                 return Some(false);
             }
-            start += line.len() + 1;
         }
         Some(true)
     }
