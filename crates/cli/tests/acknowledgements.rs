@@ -38,7 +38,9 @@ fn an_answer_waits_until_the_sink_has_synced_and_the_rejects_are_stored() {
                 memory.0.lock().synced == numbered(0..=n).len() && letters == n + 1
             };
             let checked = Ack::new(move |outcome| {
-                (outcome == Delivered && is_safe()).then(|| ack.deliver()).unwrap_or(())
+                if outcome == Delivered && is_safe() {
+                    ack.deliver();
+                }
             });
             lane.send(format!("bad\n{}", numbered([n])).as_bytes(), checked)?;
             told.settled(n + 1);

@@ -87,6 +87,18 @@ fn json_that_is_mostly_punctuation() {
 }
 
 #[test]
+fn json_whose_meaning_hangs_on_what_follows() {
+    for input in
+        ["[ \n{}]", "[{},1\n{}]", "[{},[1]\n {},2 {}]", "[{},\"a\"\n{\"b\":1}]", "[{},tru\n{}]", "[{}\n{}\n"]
+    {
+        read_in_any_chunks("json", input.as_bytes(), &mut Rng::with_seed(0));
+    }
+    for input in ["{\"a\":[{}],\n{}\n", "{\"a\":[{}]\n{\"a\":[{}]}", "{\"a\":[{}],\"b\":x}\n{\"a\":[{}]}"] {
+        read_in_any_chunks("json --array a", input.as_bytes(), &mut Rng::with_seed(0));
+    }
+}
+
+#[test]
 fn separated_values_with_any_quoting() {
     for (mut rng, (format, separator)) in
         seeds(60).zip([("csv", ","), ("tsv", "\t"), ("csv", ";"), ("ssv", " ")].into_iter().cycle())

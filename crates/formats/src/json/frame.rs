@@ -123,7 +123,8 @@ impl Frames<'_> {
         }
         match json::skip_value(rest).map(|length| (start + length, self.token(start + length))) {
             Ok((_, None)) if !self.ended => None,
-            Ok((end, None | Some((b',' | b']', _)))) => {
+            // A missing comma is forgiven before an object, because the decoder's piece may end before it.
+            Ok((end, None | Some((b',' | b']' | b'{', _)))) => {
                 self.moved(end, Place::AfterItem { wrappers }, Step::Other(start..end))
             }
             Ok(_) => self.bad(start, Fault::Invalid),
