@@ -9,7 +9,7 @@ use super::membership::Set;
 use super::shortcut::Shortcut;
 use super::{Aggregation, Node, Term};
 use crate::ast::{self, ExprKind, Operator, Piece};
-use crate::{AggregateDef, Diagnostic, Fields, Given, Key, Path, Result, Scope, Span, Value};
+use crate::{AggregateDef, Diagnostic, Fields, FunctionDef, Given, Key, Path, Result, Scope, Span, Value};
 
 pub(crate) struct Compiler {
     pub reads: Fields,
@@ -21,6 +21,15 @@ pub(crate) struct Compiler {
     /// How many terms so far can differ between evaluations, and how many are secret.
     varying: usize,
     secrets: usize,
+}
+
+/// Whether a node's value is secret.
+enum Secrecy {
+    /// It is if one of its operands is.
+    Inherits,
+    /// It gives nothing away about its operands.
+    Hides,
+    Yields,
 }
 
 impl Compiler {
@@ -45,11 +54,13 @@ impl Compiler {
             return term;
         }
         let (span, varying, secrets) = (expr.span, self.varying, self.secrets);
-        let (node, hides_secrets) =
+        let (node, secrecy) =
             scope.deeper(span, || self.node(expr, scope)).map_err(|error| error.at(span))?;
         let sees_secret = self.secrets > secrets;
-        if hides_secrets {
-            self.secrets = secrets;
+        match secrecy {
+            Secrecy::Inherits => {}
+            Secrecy::Hides => self.secrets = secrets,
+            Secrecy::Yields => self.secrets += 1,
         }
         let mut term = Term { node, span, secret: self.secrets > secrets, sees_secret };
         if self.varying == varying {
@@ -86,10 +97,9 @@ impl Compiler {
         exprs.into_iter().map(|expr| self.term(expr, scope)).collect()
     }
 
-    /// The node, and whether its value gives nothing away about secrets among its operands.
-    fn node(&mut self, expr: &ast::Expr, scope: &Scope) -> Result<(Node, bool)> {
+    fn node(&mut self, expr: &ast::Expr, scope: &Scope) -> Result<(Node, Secrecy)> {
         if let Some(segments) = scope.segments(expr) {
-            return Ok((self.field(&segments, expr, scope)?, false));
+            return Ok((self.field(&segments, expr, scope)?, Secrecy::Inherits));
         }
         let node = match &expr.kind {
             ExprKind::Literal(constant) => Node::Constant(constant.clone()),
@@ -126,7 +136,8 @@ impl Compiler {
             ExprKind::All(operands) => Node::All(self.terms(operands, scope)?),
             ExprKind::Any(operands) => Node::Any(self.terms(operands, scope)?),
             ExprKind::Binary(operator, left, right) => {
-                return Ok((self.binary(*operator, left, right, scope)?, *operator == Operator::Equal));
+                let secrecy = if *operator == Operator::Equal { Secrecy::Hides } else { Secrecy::Inherits };
+                return Ok((self.binary(*operator, left, right, scope)?, secrecy));
             }
             ExprKind::Conditional { then, condition, otherwise } => {
                 Node::Conditional(self.boxed([condition, then, otherwise], scope)?)
@@ -151,7 +162,7 @@ impl Compiler {
                 Node::List(compiled.collect::<Result<_>>()?)
             }
         };
-        Ok((node, false))
+        Ok((node, Secrecy::Inherits))
     }
 
     fn field(&mut self, segments: &[String], expr: &ast::Expr, scope: &Scope) -> Result<Node> {
@@ -226,10 +237,10 @@ impl Compiler {
         args: &[ast::Expr],
         span: Span,
         scope: &Scope,
-    ) -> Result<(Node, bool)> {
+    ) -> Result<(Node, Secrecy)> {
         let registry = scope.registry();
         if let Some(aggregate) = registry.aggregates.iter().find(|def| def.name == name.text) {
-            return Ok((self.aggregate(aggregate, args, span, scope)?, false));
+            return Ok((self.aggregate(aggregate, args, span, scope)?, Secrecy::Inherits));
         }
         let Some(function) = registry.functions.iter().find(|def| def.name == name.text) else {
             let known = registry
@@ -244,8 +255,12 @@ impl Compiler {
         };
         let callable = Given::new(self, scope, args).build(function.build, || function.signature())?;
         self.varying += usize::from(function.volatile);
-        self.secrets += usize::from(function.yields_secret);
-        Ok((Node::Call(callable), function.hides_secrets))
+        let secrecy = match function {
+            FunctionDef { yields_secret: true, .. } => Secrecy::Yields,
+            FunctionDef { hides_secrets: true, .. } => Secrecy::Hides,
+            _ => Secrecy::Inherits,
+        };
+        Ok((Node::Call(callable), secrecy))
     }
 
     /// In a result of `summarize` an aggregate works on the group; anywhere else, on a list.

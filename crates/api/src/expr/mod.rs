@@ -42,7 +42,7 @@ pub struct Term {
     node: Node,
     pub span: Span,
     secret: bool,
-    /// It or one of its operands is secret, so messages must not show their values.
+    /// It is made from a secret, so messages must not show their values.
     sees_secret: bool,
 }
 
