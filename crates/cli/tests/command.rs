@@ -119,3 +119,12 @@ fn help_and_completions_know_the_parts() {
     folder.feed(&["help", "sumarize"], "").ends(2, "did you mean `summarize`?");
     folder.feed(&["--threads", "0", "head"], "").ends(2, "--threads");
 }
+
+#[test]
+fn head_ends_an_endless_run_through_a_writer_and_a_reader() {
+    let folder = Folder::new();
+    let mut child = folder.start(&["from stdin --follow | write json | read json | head 2"]);
+    let mut stdin = child.stdin.take().unwrap();
+    wait_until(|| std::io::Write::write_all(&mut stdin, b"{\"n\":7}\n").is_err());
+    assert_eq!(Exit::of(child).ok(), numbered([7, 7]));
+}

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::binary::Folder;
-use crate::support::generate::{pick, seeds, soup};
+use crate::support::generate::{seeds, soup};
 use crate::support::mocks::{chunked, run};
 use crate::support::parse_lines;
 
@@ -73,15 +73,12 @@ fn what_is_written_as_cells_reads_back_the_same() {
         &["x", "é", ",", ";", "|", "\t", " ", "\"", "'", "\n", "\r", "=", "+", "-", "@", "\\", "007"];
     for (mut rng, format) in seeds(90).zip(["csv", "tsv", "ssv"].into_iter().cycle()) {
         let names = &["a", "b", "c"][..rng.usize(1..=3)];
-        // Lines that are whole rows of TSV as they stand are read as such, so a row may not hold both of these.
-        let left_out = if format == "tsv" { pick(&mut rng, &["\t", "\n"]) } else { "" };
-        let text: Vec<_> = TEXT.iter().copied().filter(|part| *part != left_out).collect();
         let mut events = Vec::new();
         for _ in 0..rng.usize(1..30) {
             let cell = |name: &&str| match rng.u8(..8) {
                 0 => (name.to_string(), json!(rng.i32(..))),
                 1 if *name != "a" => (name.to_string(), json!(null)),
-                _ => (name.to_string(), json!(soup(&mut rng, &text, 4))),
+                _ => (name.to_string(), json!(soup(&mut rng, TEXT, 4))),
             };
             events.push(serde_json::Value::Object(names.iter().map(cell).collect()));
         }
@@ -90,4 +87,20 @@ fn what_is_written_as_cells_reads_back_the_same() {
         let seen = run(&format!("read {format} | write json"), &written, chunked(100, 2));
         assert_eq!(seen.output, input, "{format}: {written:?}");
     }
+}
+
+#[test]
+fn a_stack_trace_in_two_columns_of_tsv_stays_one_cell() {
+    let event = "{\"n\":1,\"trace\":\"failed\\n\\tat main\"}\n";
+    assert_eq!(Folder::new().feed(&["write tsv | read tsv"], event).ok(), event);
+}
+
+#[test]
+fn an_early_unmatched_quote_does_not_hold_a_large_file_back() {
+    let input = format!("a\tb\n1\t\"wide\n{}", format!("2\t{}\n", "x".repeat(70_000)).repeat(1000));
+    let folder = Folder::new();
+    assert_eq!(
+        folder.feed(&["read tsv | summarize n = count(), b = first(b)"], input).ok(),
+        "{\"n\":1001,\"b\":\"\\\"wide\"}\n"
+    );
 }

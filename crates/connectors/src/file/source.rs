@@ -121,6 +121,6 @@ fn missing(path: &Path, error: &std::io::Error) -> Diagnostic {
         entries.take(10_000).map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     unreadable(path, error)
-        .help("check the path; `weir help connectors` lists the other sources")
+        .help("check the path, and put it in quotes if it has spaces; `weir help connectors` lists the other sources")
         .suggest(&name, names.iter().map(String::as_str))
 }

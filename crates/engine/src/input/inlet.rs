@@ -82,6 +82,11 @@ impl Feeder<'_> {
         known.map_or_else(|| sniff::check_is_text(head).map(|()| (UTF_8, 0)), Ok)
     }
 
+    /// Whether waiting for a full block could hold back what has already come.
+    fn may_pause(&self) -> bool {
+        self.segment.facts.may_trickle || self.segment.facts.endless || !self.segment.facts.replayable
+    }
+
     fn sniffed_codec(&self, head: &[u8], name: Option<&str>) -> Option<&'static weir_api::CodecDef> {
         let is_open = self.segment.codecs.is_empty() && !matches!(self.segment.reading, Reading::Raw);
         sniff::codec(head, name, &self.shared.plan.registry).filter(|_| is_open)
@@ -107,12 +112,7 @@ impl Feeder<'_> {
     /// Takes a stream's compression and encoding off.
     fn unwrap(&self, name: Option<&str>, stream: Stream) -> Result<Prepared> {
         let peek = |stream| {
-            sniff::peek(
-                stream,
-                self.segment.facts.may_trickle || self.segment.facts.endless,
-                self.shared.plan.registry.codecs,
-            )
-            .map_err(unreadable)
+            sniff::peek(stream, self.may_pause(), self.shared.plan.registry.codecs).map_err(unreadable)
         };
         let (mut head, mut stream) = peek(Box::new(Counted(stream, self.received.clone())))?;
         for codec in self.sniffed_codec(&head, name).iter().chain(&self.segment.codecs) {
@@ -131,7 +131,7 @@ impl Feeder<'_> {
     }
 
     fn pump(&self, lane: &Arc<Lane>, mut stream: Stream) -> Result<(), Fault> {
-        let may_pause = self.segment.facts.may_trickle || self.segment.facts.endless;
+        let may_pause = self.may_pause();
         loop {
             let mut block = self.intake.spare_block();
             let (room, mut length) = (block.room(self.shared.settings.chunk), 0);

@@ -58,9 +58,9 @@ struct Planner<'p> {
     text: &'p str,
     registry: &'p Registry,
     stages: Vec<StageInfo>,
-    /// How many sinks have come so far.
+    /// How many sinks have come so far, not counting bridges.
     sinks: usize,
-    /// Whether an operator stops the first segment's input when it is done.
+    /// Whether an operator stops the input when it is done.
     stops: bool,
     facts: SourceFacts,
     /// The bridge that the current segment ends in.
@@ -297,6 +297,9 @@ impl Planner<'_> {
             Printing::Bytes => None,
             Printing::Given(writer) => Some(writer),
             Printing::Implied => {
+                if let (None, Target::Objects(destination)) = (format, &target) {
+                    refuse_foreign_ending(&destination.name.outline()).map_err(|error| error.at(span))?;
+                }
                 let format =
                     format.or_else(|| self.registry.format("json")).ok_or_else(|| open_end("format"))?;
                 let unwritable = || {
@@ -324,7 +327,7 @@ impl Planner<'_> {
             .at(span)
             .help("use `from` and `to`"));
         }
-        (self.sinks, stream.ended_by) = (self.sinks + 1, Some(last));
+        (self.sinks, stream.ended_by) = (self.sinks + usize::from(self.next.is_none()), Some(last));
         Ok(Node {
             stage: self.register(&name, span, Role::Writes),
             action: Action::Sink(SinkPlan { writer, codec, target }),
@@ -336,6 +339,21 @@ enum Printing {
     Bytes,
     Implied,
     Given(Box<dyn Writer>),
+}
+
+/// JSON is the default, but not under a name that promises something else.
+fn refuse_foreign_ending(name: &str) -> Result<()> {
+    const FOREIGN: [&str; 14] = [
+        "xlsx", "xls", "ods", "parquet", "arrow", "avro", "orc", "db", "sqlite", "zip", "tar", "7z", "pdf",
+        "html",
+    ];
+    match name.rsplit_once('.').map(|(_, ending)| ending.to_ascii_lowercase()) {
+        Some(ending) if FOREIGN.contains(&&*ending) => {
+            Err(Diagnostic::error(format!("weir cannot write .{ending} files"))
+                .help("use .json or .csv, or add `write FORMAT`"))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn misplaced_source(name: &str, span: Span) -> Diagnostic {

@@ -9,6 +9,8 @@ pub struct Dialect {
     pub newline: u8,
     /// How many cells the header has; zero while that is not known.
     pub width: usize,
+    /// The header begins with a quoted cell, so whoever wrote the file knew about quotes.
+    pub means_quotes: bool,
 }
 
 /// The most unusual use of quotes in a row.
@@ -112,7 +114,10 @@ impl Dialect {
     /// Whether pairing two quotes would merge cells of lines that are whole rows as they stand.
     fn splits_whole_rows(self, bytes: &[u8], open: usize, close: usize, ended: bool) -> Option<bool> {
         let inside = &bytes[open..close];
-        if self.width < 2 || memchr::memchr2(self.separator, self.newline, inside).is_none() {
+        if self.means_quotes
+            || self.width < 2
+            || memchr::memchr2(self.separator, self.newline, inside).is_none()
+        {
             return Some(false);
         }
         // No search goes beyond a row's width, or a very long line would be searched for each of its quotes.

@@ -54,6 +54,9 @@ pub enum Search {
 
 /// Looks at the first rows of `input`. With `titles`, the header need not be the first of them.
 pub fn search(input: &[u8], separators: &[u8], ended: bool, titles: bool) -> Search {
+    // A quote with no partner must not keep the search waiting for the end of a large file.
+    let enough = input.get(..4 * SAMPLE_BYTES).and_then(|start| memchr::memrchr2(b'\n', b'\r', start));
+    let (input, ended) = enough.map_or((input, ended), |last| (&input[..=last], true));
     let first_break = memchr::memchr2(b'\r', b'\n', input).unwrap_or(input.len());
     let newline = match input[first_break..].iter().find(|&&byte| byte != b'\r') {
         None if !ended => return Search::NeedsMore,
@@ -68,7 +71,7 @@ pub fn search(input: &[u8], separators: &[u8], ended: bool, titles: bool) -> Sea
     };
     let mut best: Option<((usize, usize), Found)> = None;
     for (rank, &separator) in separators.iter().enumerate() {
-        let dialect = Dialect { separator, newline, width: 0 };
+        let dialect = Dialect { separator, newline, width: 0, means_quotes: false };
         let Some(rows) = sample(input, start, dialect, ended) else { return Search::NeedsMore };
         let Some(first) = rows.first() else { return Search::Blank };
         let header = if titles { header_index(&rows) } else { 0 };
@@ -82,7 +85,9 @@ pub fn search(input: &[u8], separators: &[u8], ended: bool, titles: bool) -> Sea
                 |row: &SampleRow| String::from_utf8_lossy(input[row.bytes.clone()].trim_ascii()).into_owned();
             let (titles, header) =
                 (rows[..header].iter().map(text).collect(), table.first().unwrap_or(first).clone());
-            best = Some((score, Found { dialect: Dialect { width, ..dialect }, titles, header }));
+            let means_quotes = input[header.bytes.start] == b'"' && !header.cells[0].starts_with('"');
+            best =
+                Some((score, Found { dialect: Dialect { width, means_quotes, ..dialect }, titles, header }));
         }
     }
     best.map_or(Search::Blank, |(_, found)| Search::Found(found))

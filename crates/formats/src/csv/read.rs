@@ -20,7 +20,7 @@ use crate::text::Text;
 /// whether a title stands above the header; `ssv` has single spaces. Blank rows are skipped. A row with
 /// too many or too few cells is rejected, as is one with an unmatched quote unless tabs separate the cells.
 ///
-/// A cell becomes a number only if it is plainly one, and an empty cell is null. A repeated column name
+/// If the header has a space after each separator, cells lose that space too. A cell becomes a number only if it is plainly one, and an empty cell is null. A repeated column name
 /// gets a number, as in `name_2`. If the header has a space after each separator, cells lose that space too.
 #[derive(Clone, Options)]
 pub struct ReadCsv {
@@ -53,7 +53,8 @@ impl CsvReader {
         options.null = options.null.or(family.null.filter(|_| !options.raw).map(str::to_owned));
         let separators = options.separator.map_or(family.separators.to_vec(), |Separator(byte)| vec![byte]);
         let given = options.given_names().map(|names| {
-            let dialect = Dialect { separator: separators[0], newline: b'\n', width: names.len() };
+            let dialect =
+                Dialect { separator: separators[0], newline: b'\n', width: names.len(), means_quotes: false };
             Arc::new(Header::new(dialect, &names, names.len(), "", options.typing()))
         });
         Self { options, separators, given }

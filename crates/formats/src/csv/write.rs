@@ -50,8 +50,8 @@ impl CsvWriter {
     }
 
     #[inline]
-    fn write_text(&self, text: &str, out: &mut Vec<u8>) {
-        let is_special = text.bytes().fold(false, |found, byte| found | self.special[usize::from(byte)]);
+    fn write_text(&self, text: &str, quoted: bool, out: &mut Vec<u8>) {
+        let is_special = text.bytes().fold(quoted, |found, byte| found | self.special[usize::from(byte)]);
         let guard = needs_guard(text).then_some(b'\'');
         if !is_special && !text.is_empty() && text != self.null {
             out.extend(guard);
@@ -90,9 +90,11 @@ impl Writer for CsvWriter {
     fn print<'a>(&self, events: &[Event<'a>], _: &Setting, out: &mut Printed, cx: &'a Context) {
         Cells::print(events, self.separator, out, &cx.arena, |value, out| match value {
             Value::Null => out.extend(self.null.bytes()),
-            Value::Text(text) => self.write_text(text, out),
-            Value::Json(_) => self.write_text(cx.arena.alloc_str(&weir_api::json::to_string(value)), out),
-            _ => self.write_text(value.display(&cx.arena), out),
+            Value::Text(text) => self.write_text(text, false, out),
+            Value::Json(_) => {
+                self.write_text(cx.arena.alloc_str(&weir_api::json::to_string(value)), false, out)
+            }
+            _ => self.write_text(value.display(&cx.arena), false, out),
         });
     }
 
@@ -110,7 +112,13 @@ impl Writer for CsvWriter {
             found.header.names().iter().for_each(|name| _ = columns.add(name));
             columns.fixed = true;
         }
-        Ok(Box::new(Sheet { writer: self.clone(), columns, spool: Spool::default(), is_empty: true }))
+        Ok(Box::new(Sheet {
+            writer: self.clone(),
+            columns,
+            spool: Spool::default(),
+            is_empty: true,
+            has_breaks: false,
+        }))
     }
 }
 
@@ -120,6 +128,8 @@ struct Sheet {
     /// Until the columns are fixed: each row's length and number of cells, then its text.
     spool: Spool,
     is_empty: bool,
+    /// A cell of tab-separated text spans lines.
+    has_breaks: bool,
 }
 
 impl Document for Sheet {
@@ -169,6 +179,7 @@ impl Document for Sheet {
                 );
                 self.spool.buffer.extend_from_slice(line);
                 self.is_empty = false;
+                self.has_breaks |= self.writer.separator == b'\t' && line.contains(&b'\n');
             }
         }
         self.spool.settle()?;
@@ -183,7 +194,12 @@ impl Document for Sheet {
         let (mut text, mut line) = (Vec::new(), Vec::new());
         if self.writer.has_header && self.columns.len() > 0 {
             for name in self.columns.names() {
-                self.writer.write_text(name, &mut text);
+                // A quoted first name tells the reader that such lines are not rows of their own.
+                self.writer.write_text(
+                    name,
+                    self.has_breaks && text.is_empty() && self.columns.len() > 1,
+                    &mut text,
+                );
                 text.push(self.writer.separator);
             }
             text.pop();
