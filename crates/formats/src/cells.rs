@@ -6,7 +6,7 @@ use weir_api::{Arena, Event, Printed, Record, Value, unique_names};
 /// As many columns as a spreadsheet can show.
 pub const MAX_COLUMNS: usize = 16_384;
 /// Ends each name in a list of names. UTF-8 never holds it.
-const END: u8 = 0xff;
+pub const END: u8 = 0xff;
 
 /// The detail of printed rows. Each cell is followed by one byte: a separator or the line break.
 #[derive(Default)]
@@ -70,7 +70,7 @@ impl Cells {
     }
 }
 
-fn flatten<'a>(
+pub fn flatten<'a>(
     record: Record<'a>,
     prefix: &mut Vec<u8>,
     names: &mut Vec<u8>,
