@@ -12,6 +12,7 @@ mod write;
 
 use std::sync::Arc;
 
+pub use read::ReadJson;
 use weir_api::{Example, FormatDef, Part, Reader, Writer};
 
 pub fn definition() -> FormatDef {

@@ -24,9 +24,17 @@ pub struct ReadJson {
     array: Option<String>,
     #[option(flatten)]
     text: Text,
+    /// Whether an object without the array is a record itself.
+    #[option(skip)]
+    takes_bare: bool,
 }
 
 impl ReadJson {
+    /// For a format that is made of JSON records, which may come wrapped in an array under a key.
+    pub fn for_format(array: Option<&str>, text: Text) -> Self {
+        Self { array: array.map(str::to_owned), text, takes_bare: true }
+    }
+
     fn wrapper(&self) -> Vec<String> {
         self.array.iter().flat_map(|path| path.split('.')).map(str::to_owned).collect()
     }
@@ -43,7 +51,11 @@ impl Reader for ReadJson {
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
-        Box::new(JsonDecoder { wrapper: self.wrapper(), ..JsonDecoder::default() })
+        Box::new(JsonDecoder {
+            wrapper: self.wrapper(),
+            takes_bare: self.takes_bare,
+            ..JsonDecoder::default()
+        })
     }
 
     fn encoding(&self) -> Option<&str> {
@@ -117,6 +129,7 @@ impl Splitter for JsonSplitter {
 #[derive(Default)]
 struct JsonDecoder {
     wrapper: Vec<String>,
+    takes_bare: bool,
     shapes: Shapes,
     index: Index,
     marks: Vec<u32>,
@@ -133,7 +146,7 @@ struct Shaped {
 
 impl Decoder for JsonDecoder {
     fn decode<'a>(&'a mut self, chunk: Chunk<'a>, out: &mut Events<'a>, cx: &'a Context) {
-        let Self { wrapper, shapes, index, marks, shaped } = self;
+        let Self { wrapper, takes_bare, shapes, index, marks, shaped } = self;
         let (text, mut used) = (chunk.text, 0);
         shapes.review();
         let mut scanner = index.of(text.as_bytes());
@@ -161,8 +174,12 @@ impl Decoder for JsonDecoder {
                 out.push(Event::read(record, start..start + length));
                 Ok(length)
             }) {
-                if !matches!(step, Step::Object) {
-                    unusual(step, text, wrapper, out, cx);
+                match step {
+                    Step::Object => {}
+                    Step::Bad(bytes, Fault::NoArray) if *takes_bare => {
+                        unusual(Step::Other(bytes), text, wrapper, out, cx)
+                    }
+                    _ => unusual(step, text, wrapper, out, cx),
                 }
             }
             if frames.place != Place::Top && bounds.end == Place::Top {
