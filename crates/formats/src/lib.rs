@@ -1,18 +1,25 @@
 //! Formats and codecs.
 
 mod blocks;
+mod calendar;
 mod cells;
 mod codecs;
 mod csv;
+mod escapes;
 mod json;
 mod lines;
+mod linewise;
+mod nesting;
+mod pairs;
 mod spool;
 mod table;
 mod text;
+mod zeek;
 
 pub use codecs::CODECS;
 use weir_api::FormatDef;
 
+/// Where two formats recognise a file, the later one is the more particular.
 pub fn formats() -> Vec<FormatDef> {
     vec![
         json::definition(),
@@ -21,5 +28,6 @@ pub fn formats() -> Vec<FormatDef> {
         csv::spaces(),
         lines::definition(),
         table::definition(),
+        zeek::definition(),
     ]
 }

@@ -1,0 +1,5 @@
+//! The log formats, driven through their splitters, decoders and writers.
+
+mod harness;
+mod properties;
+mod zeek;
