@@ -12,6 +12,7 @@ mod linewise;
 mod nesting;
 mod pairs;
 mod spool;
+mod syslog;
 mod table;
 mod text;
 mod zeek;
@@ -29,5 +30,6 @@ pub fn formats() -> Vec<FormatDef> {
         lines::definition(),
         table::definition(),
         zeek::definition(),
+        syslog::definition(),
     ]
 }

@@ -2,4 +2,5 @@
 
 mod harness;
 mod properties;
+mod syslog;
 mod zeek;
