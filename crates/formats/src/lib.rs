@@ -2,15 +2,18 @@
 
 mod blocks;
 mod calendar;
+mod cef;
 mod cells;
 mod codecs;
 mod csv;
 mod escapes;
 mod json;
+mod leef;
 mod lines;
 mod linewise;
 mod nesting;
 mod pairs;
+mod piped;
 mod spool;
 mod syslog;
 mod table;
@@ -31,5 +34,7 @@ pub fn formats() -> Vec<FormatDef> {
         table::definition(),
         zeek::definition(),
         syslog::definition(),
+        cef::definition(),
+        leef::definition(),
     ]
 }
