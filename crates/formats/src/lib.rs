@@ -8,6 +8,7 @@ mod codecs;
 mod csv;
 mod escapes;
 mod json;
+mod kv;
 mod leef;
 mod lines;
 mod linewise;
@@ -33,6 +34,7 @@ pub fn formats() -> Vec<FormatDef> {
         lines::definition(),
         table::definition(),
         zeek::definition(),
+        kv::definition(),
         syslog::definition(),
         cef::definition(),
         leef::definition(),

@@ -2,6 +2,7 @@
 
 mod cef;
 mod harness;
+mod kv;
 mod leef;
 mod properties;
 mod syslog;
