@@ -8,6 +8,7 @@ mod codecs;
 mod csv;
 mod escapes;
 mod json;
+mod json_logs;
 mod kv;
 mod leef;
 mod lines;
@@ -38,5 +39,9 @@ pub fn formats() -> Vec<FormatDef> {
         syslog::definition(),
         cef::definition(),
         leef::definition(),
+        json_logs::zeek::definition(),
+        json_logs::suricata::definition(),
+        json_logs::cloudtrail::definition(),
+        json_logs::azure_flow::definition(),
     ]
 }

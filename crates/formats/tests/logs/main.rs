@@ -1,7 +1,9 @@
 //! The log formats, driven through their splitters, decoders and writers.
 
+mod azure_flow;
 mod cef;
 mod harness;
+mod json_logs;
 mod kv;
 mod leef;
 mod properties;
