@@ -2,6 +2,7 @@
 
 mod branch;
 mod builder;
+mod connections;
 mod deduplicate;
 mod drop;
 mod enumerate;
@@ -55,6 +56,7 @@ pub fn operators() -> Vec<OperatorDef> {
         unroll::definition(),
         parse::definition(),
         normalize::definition(),
+        connections::definition(),
         branch::conditional(),
         branch::fork(),
         branch::discard(),

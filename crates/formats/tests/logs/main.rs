@@ -2,6 +2,7 @@
 
 mod azure_flow;
 mod cef;
+mod connections;
 mod harness;
 mod json_logs;
 mod kv;
