@@ -1,5 +1,6 @@
 //! Formats and codecs.
 
+mod access;
 mod blocks;
 mod calendar;
 mod cef;
@@ -43,5 +44,6 @@ pub fn formats() -> Vec<FormatDef> {
         json_logs::suricata::definition(),
         json_logs::cloudtrail::definition(),
         json_logs::azure_flow::definition(),
+        access::definition(),
     ]
 }

@@ -1,5 +1,6 @@
 //! The log formats, driven through their splitters, decoders and writers.
 
+mod access;
 mod azure_flow;
 mod cef;
 mod connections;
