@@ -21,6 +21,7 @@ mod spool;
 mod syslog;
 mod table;
 mod text;
+mod vpc_flow;
 mod zeek;
 
 pub use codecs::CODECS;
@@ -45,5 +46,6 @@ pub fn formats() -> Vec<FormatDef> {
         json_logs::cloudtrail::definition(),
         json_logs::azure_flow::definition(),
         access::definition(),
+        vpc_flow::definition(),
     ]
 }

@@ -10,4 +10,5 @@ mod kv;
 mod leef;
 mod properties;
 mod syslog;
+mod vpc_flow;
 mod zeek;
