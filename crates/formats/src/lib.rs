@@ -8,6 +8,7 @@ mod cells;
 mod codecs;
 mod csv;
 mod escapes;
+mod grok;
 mod json;
 mod json_logs;
 mod kv;
@@ -47,5 +48,6 @@ pub fn formats() -> Vec<FormatDef> {
         json_logs::azure_flow::definition(),
         access::definition(),
         vpc_flow::definition(),
+        grok::definition(),
     ]
 }
