@@ -7,6 +7,7 @@ mod cef;
 mod cells;
 mod codecs;
 mod csv;
+mod documents;
 mod escapes;
 mod grok;
 mod json;
@@ -23,6 +24,7 @@ mod syslog;
 mod table;
 mod text;
 mod vpc_flow;
+mod xml;
 mod zeek;
 
 pub use codecs::CODECS;
@@ -49,5 +51,6 @@ pub fn formats() -> Vec<FormatDef> {
         access::definition(),
         vpc_flow::definition(),
         grok::definition(),
+        xml::definition(),
     ]
 }

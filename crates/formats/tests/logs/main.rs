@@ -12,4 +12,5 @@ mod leef;
 mod properties;
 mod syslog;
 mod vpc_flow;
+mod xml;
 mod zeek;
