@@ -25,6 +25,7 @@ mod table;
 mod text;
 mod vpc_flow;
 mod xml;
+mod yaml;
 mod zeek;
 
 pub use codecs::CODECS;
@@ -52,5 +53,6 @@ pub fn formats() -> Vec<FormatDef> {
         vpc_flow::definition(),
         grok::definition(),
         xml::definition(),
+        yaml::definition(),
     ]
 }

@@ -13,4 +13,5 @@ mod properties;
 mod syslog;
 mod vpc_flow;
 mod xml;
+mod yaml;
 mod zeek;
