@@ -13,5 +13,6 @@ mod messages;
 mod operators;
 mod packets;
 mod registry;
+mod sniffing;
 mod support;
 mod text;

@@ -43,11 +43,15 @@ pub fn codec(head: &[u8], name: Option<&str>, registry: &Registry) -> Option<&'s
     })
 }
 
-/// The format that an object's name implies, or else its text. Standard input is JSON.
+/// The format that an object's name and first bytes imply. Standard input is JSON, and other text is lines.
+///
+/// The last format that recognises the bytes is the most particular. It overrules the name only if the
+/// name's format recognises them too, so `eve.json` may turn out to be Suricata's but is always JSON.
 pub fn format<'r>(head: &[u8], name: Option<&str>, registry: &'r Registry) -> Option<&'r FormatDef> {
     let Some(name) = name else { return registry.format("json") };
-    let sniffed = || registry.formats.iter().find(|format| format.sniff.is_some_and(|sniff| sniff(head)));
-    registry.implied_by(name).0.or_else(sniffed).or_else(|| registry.format("lines"))
+    let recognises = |format: &&FormatDef| format.sniff.is_some_and(|sniff| sniff(head));
+    let named = registry.implied_by(name).0.filter(|named| !recognises(named));
+    named.or_else(|| registry.formats.iter().rfind(recognises)).or_else(|| registry.format("lines"))
 }
 
 /// Refuses input that would be read as nonsense.

@@ -10,6 +10,7 @@ mod json_logs;
 mod kv;
 mod leef;
 mod properties;
+mod sniffing;
 mod syslog;
 mod vpc_flow;
 mod xml;
