@@ -10,7 +10,7 @@ use crate::support::binary::Folder;
 use crate::support::parse_lines;
 
 /// The files of one part of the corpus with their counts, or none if there is no corpus.
-fn listed(part: &str) -> Vec<(PathBuf, usize)> {
+pub fn listed(part: &str) -> Vec<(PathBuf, usize)> {
     let Some(corpus) = std::env::var_os("WEIR_CORPUS").map(PathBuf::from) else { return Vec::new() };
     let sources = fs::read_to_string(corpus.join("SOURCES.md")).unwrap();
     let rows = sources.lines().filter(|row| row.starts_with(&format!("| `{part}/")));

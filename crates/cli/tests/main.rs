@@ -10,6 +10,7 @@ mod corpus;
 mod files;
 mod json;
 mod messages;
+mod normalize;
 mod operators;
 mod packets;
 mod registry;

@@ -23,6 +23,7 @@ const UNITS: [(i128, &[&str]); 8] = [
     (1, &["ns"]),
 ];
 
+static UTC: TimeZone = TimeZone::UTC;
 static DEFAULT_ZONE: OnceLock<TimeZone> = OnceLock::new();
 
 /// The zone of times that name none: the machine's, unless [`set_default_zone`] came first.
@@ -71,10 +72,12 @@ pub fn parse(text: &str, zone: &TimeZone) -> Option<Time> {
         if !has_month || text.bytes().filter(u8::is_ascii_digit).count() < 5 {
             return None;
         }
+        let universal = text.strip_suffix(" GMT").or_else(|| text.strip_suffix(" UTC"));
+        let (bare, zone) = universal.map_or((text, zone), |bare| (bare, &UTC));
         let spelled = DATES.iter().find_map(|date| {
-            let (_, length) = strtime::BrokenDownTime::parse_prefix(date, text).ok()?;
-            let clocks = if length == text.len() { &CLOCKS[..1] } else { &CLOCKS[1..] };
-            clocks.iter().find_map(|clock| parse_with(text, &[date, *clock].concat(), zone))
+            let (_, length) = strtime::BrokenDownTime::parse_prefix(date, bare).ok()?;
+            let clocks = if length == bare.len() { &CLOCKS[..1] } else { &CLOCKS[1..] };
+            clocks.iter().find_map(|clock| parse_with(bare, &[date, *clock].concat(), zone))
         });
         spelled.or_else(|| rfc2822::DateTimeParser::new().parse_timestamp(text).ok())
     })

@@ -58,7 +58,7 @@ struct Planner<'p> {
     text: &'p str,
     registry: &'p Registry,
     stages: Vec<StageInfo>,
-    /// How many sinks have come so far, not counting bridges.
+    /// How many sinks have come so far.
     sinks: usize,
     /// Whether an operator stops the input when it is done.
     stops: bool,
@@ -327,7 +327,9 @@ impl Planner<'_> {
             .at(span)
             .help("use `from` and `to`"));
         }
-        (self.sinks, stream.ended_by) = (self.sinks + usize::from(self.next.is_none()), Some(last));
+        // Stopping through a bridge is not exact, so it is done only where the run could not end otherwise.
+        let counts = self.next.is_none() || stream.endless.is_none();
+        (self.sinks, stream.ended_by) = (self.sinks + usize::from(counts), Some(last));
         Ok(Node {
             stage: self.register(&name, span, Role::Writes),
             action: Action::Sink(SinkPlan { writer, codec, target }),
