@@ -30,11 +30,10 @@ impl<'a> Key<'a> {
         if json::needs_escape(name.as_bytes()) {
             return Self::spelled(name, arena.alloc_str(&json::to_string(Value::Text(name))), arena);
         }
-        let mut quoted = crate::ArenaString::with_capacity_in(name.len() + 2, arena);
-        quoted.push('"');
-        quoted.push_str(name);
-        quoted.push('"');
-        Self::spelled(name, quoted.into_bump_str(), arena)
+        let quoted = arena.alloc_slice_fill_copy(name.len() + 2, b'"');
+        quoted[1..1 + name.len()].copy_from_slice(name.as_bytes());
+        // SAFETY: a `str` between two ASCII characters is UTF-8.
+        Self::spelled(name, unsafe { std::str::from_utf8_unchecked(quoted) }, arena)
     }
 
     /// A key that is written back as `quoted`, a JSON string that means `name`.
