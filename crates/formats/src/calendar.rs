@@ -28,7 +28,7 @@ pub fn skip(text: &mut &str, expected: char) -> Option<()> {
 
 /// The nanoseconds of `.456`, and zero if there is no point.
 #[inline]
-pub fn fraction(text: &mut &str) -> Option<i32> {
+fn fraction(text: &mut &str) -> Option<i32> {
     let Some(mut rest) = text.strip_prefix('.') else { return Some(0) };
     let number = digits(&mut rest, 1, 9)?;
     let missing = 10 - (text.len() - rest.len()) as u32;

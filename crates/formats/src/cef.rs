@@ -11,6 +11,7 @@ use crate::escapes::{self, escape, unescape};
 use crate::linewise::{self, LineFormat, Reason};
 use crate::pairs::{self, Leaves, Pairs, text_or_empty, write_name};
 use crate::piped::{self, Header, Reading};
+use crate::scan;
 use crate::text::Text;
 
 static KEYS: LazyLock<[Key; 8]> = LazyLock::new(|| {
@@ -84,8 +85,10 @@ fn is_key_byte(byte: u8) -> bool {
 }
 
 /// Where each key of an extension starts, and where its `=` is.
-fn keys(bytes: &[u8]) -> impl Iterator<Item = (usize, usize)> {
-    memchr::memchr_iter(b'=', bytes).filter_map(|equals| {
+#[inline(always)]
+fn keys(text: &str) -> impl Iterator<Item = (usize, usize)> {
+    let bytes = text.as_bytes();
+    scan::positions(text, b'=').filter_map(|equals| {
         let start =
             bytes[..equals].iter().rposition(|&byte| !is_key_byte(byte)).map_or(0, |before| before + 1);
         (start < equals && (start == 0 || bytes[start - 1] == b' ')).then_some((start, equals))
@@ -97,7 +100,7 @@ impl Cef {
     fn extension<'a>(&self, text: &'a str, arena: &'a Arena) -> Record<'a> {
         let is_escaped = memchr::memchr(b'\\', text.as_bytes()).is_some();
         let meaning = |after: &[u8]| escapes::literal(after, b"=\\").or_else(|| escapes::line_break(after));
-        let (mut pairs, mut keys) = (Pairs::new((text.len() / 12).min(64), arena), keys(text.as_bytes()));
+        let (mut pairs, mut keys) = (Pairs::new((text.len() / 12).min(64), arena), keys(text));
         let mut next = keys.next();
         while let Some((start, equals)) = next {
             next = keys.next();
@@ -124,7 +127,7 @@ impl LineFormat for Cef {
         let [vendor, product, version, signature, name, severity] =
             header.cells(arena).ok_or("the CEF header has fewer than its seven fields")?;
         let text = header.rest.trim_ascii_start();
-        if !text.is_empty() && !matches!(keys(text.as_bytes()).next(), Some((0, _))) {
+        if !text.is_empty() && !matches!(keys(text).next(), Some((0, _))) {
             return Err("the CEF extension does not begin with `key=`".into());
         }
         let extension = if needed.includes(&KEYS[7]) { self.extension(text, arena) } else { Record::EMPTY };

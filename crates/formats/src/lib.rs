@@ -19,6 +19,7 @@ mod linewise;
 mod nesting;
 mod pairs;
 mod piped;
+mod scan;
 mod spool;
 mod syslog;
 mod table;

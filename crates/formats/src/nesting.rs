@@ -1,7 +1,7 @@
 //! Columns with dotted names as nested records.
 
 use foldhash::HashMap;
-use weir_api::{Arena, ArenaVec, Field, Fields, Key, Path, Record, Value};
+use weir_api::{Arena, Field, Fields, Key, Path, Record, Value};
 
 /// Where each of a row's values goes in its record.
 #[derive(Default)]
@@ -46,14 +46,18 @@ impl Nesting {
     }
 
     pub fn record<'a>(&'a self, values: &[Value<'a>], needed: &Fields, arena: &'a Arena) -> Record<'a> {
-        let mut fields = ArenaVec::with_capacity_in(self.0.len(), arena);
-        for (key, node) in self.0.iter().filter(|(key, _)| needed.includes(key)) {
+        let field = |(key, node): &'a (Key, Node)| {
             let value = match node {
                 Node::Column(index) => values[*index],
                 Node::Group(group) => Value::Record(group.record(values, &Fields::All, arena)),
             };
-            fields.push(Field { key, value });
+            Field { key, value }
+        };
+        match needed {
+            Fields::All => Record::new(arena.alloc_slice_fill_iter(self.0.iter().map(field))),
+            Fields::Only(_) => {
+                Record::collect(self.0.iter().filter(|(key, _)| needed.includes(key)).map(field), arena)
+            }
         }
-        Record::new(fields.into_bump_slice())
     }
 }

@@ -6,6 +6,7 @@ use weir_api::{Arena, ArenaVec, Field, Fields, Key, Options, Record, Value};
 
 use crate::escapes::{self, escape, split_unescaped, unescape};
 use crate::pairs::{Leaves, Typing, text_or_empty};
+use crate::scan;
 use crate::syslog::{self, Dates, Message};
 
 static SYSLOG: LazyLock<Key> = LazyLock::new(|| Key::new("syslog"));
@@ -29,7 +30,7 @@ pub struct Header<'a> {
 impl<'a> Header<'a> {
     /// Finds the first `MARKER:VERSION|`.
     pub fn find(line: &'a str, marker: &str) -> Option<Self> {
-        memchr::memchr_iter(b':', line.as_bytes()).find_map(|colon| {
+        scan::positions(line, b':').find_map(|colon| {
             let prefix = line[..colon].strip_suffix(marker)?;
             Self::at_version(prefix, line[colon + 1..].trim_ascii_start())
         })
@@ -43,8 +44,14 @@ impl<'a> Header<'a> {
 
     /// Takes the next cells. The last one needs no pipe after it.
     pub fn cells<const N: usize>(&mut self, arena: &'a Arena) -> Option<[Value<'a>; N]> {
-        let mut cells = [Value::Null; N];
+        let (mut cells, backslash) = ([Value::Null; N], memchr::memchr(b'\\', self.rest.as_bytes()));
+        let (whole, mut pipes) = (self.rest, scan::positions(self.rest, b'|'));
         for (index, cell) in cells.iter_mut().enumerate() {
+            if let Some(pipe) = pipes.next().filter(|&pipe| backslash.is_none_or(|at| at > pipe)) {
+                (*cell, self.rest) =
+                    (Value::Text(&whole[whole.len() - self.rest.len()..pipe]), &whole[pipe + 1..]);
+                continue;
+            }
             let last = (index + 1 == N && !self.rest.is_empty()).then_some((self.rest, ""));
             let (text, rest) = split_unescaped(self.rest, b'|').or(last)?;
             *cell = Value::Text(unescape(text, arena, |after| escapes::literal(after, b"|\\")));

@@ -9,6 +9,7 @@ use weir_api::{
 };
 
 use super::{Dialect, first_record, text_at};
+use crate::scan;
 use crate::text::Text;
 
 /// Every tuple repeats its record's own fields, so there is a limit on how many and how long they are.
@@ -158,7 +159,7 @@ impl<'a> Group<'a> {
     /// The values for [`TUPLE_KEYS`]. The error names what is wrong.
     fn values(&self, tuple: &'a str) -> Result<[Value<'a>; 16], &'static str> {
         let (mut cells, mut count, mut start) = ([""; 13], 0, 0);
-        for end in memchr::memchr_iter(b',', tuple.as_bytes()).chain([tuple.len()]) {
+        for end in scan::positions(tuple, b',').chain([tuple.len()]) {
             *cells.get_mut(count).ok_or("number of fields")? = &tuple[start..end];
             (count, start) = (count + 1, end + 1);
         }
@@ -171,7 +172,7 @@ impl<'a> Group<'a> {
             if ticks < 100_000_000_000 { Time::from_second(ticks) } else { Time::from_millisecond(ticks) }
                 .ok()
         });
-        let address = |cell: &str| cell.parse().map(Value::Ip).or(Err("address"));
+        let address = |cell: &str| scan::address(cell).map(Value::Ip).ok_or("address");
         let number = |cell: &str, most: i64, part| match cell.parse() {
             Ok(number) if (0..=most).contains(&number) => Ok(Value::Int(number)),
             _ if cell.is_empty() => Ok(Value::Null),

@@ -2,7 +2,7 @@
 
 use weir_api::{Duration, Time, Value, is_plain_number, json};
 
-use crate::calendar;
+use crate::scan;
 
 /// The numbers are in order: each holds the values of those before it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,7 +63,7 @@ impl Scalar {
     }
 
     /// Reads a cell whose escapes are decoded.
-    #[inline]
+    #[inline(always)]
     pub fn read(self, cell: &str) -> Option<Value<'_>> {
         let is_whole = |digits: &str| {
             matches!(digits.as_bytes(), [b'0'] | [b'1'..=b'9', ..])
@@ -82,17 +82,24 @@ impl Scalar {
             Self::Bool => matches!(cell, "T" | "F").then_some(Value::Bool(cell == "T")),
             Self::Time => Time::from_duration(seconds(cell)?).ok().map(Value::Time),
             Self::Interval => seconds(cell).map(Value::Duration),
-            Self::Addr => cell.parse().ok().map(Value::Ip),
+            Self::Addr => scan::address(cell).map(Value::Ip),
             Self::Subnet => cell.parse().ok().map(Value::Subnet),
         }
     }
 }
 
+/// Quick for the six decimals that Zeek writes.
 fn seconds(cell: &str) -> Option<Duration> {
     let plain = || {
-        let (whole, mut rest) = cell.split_at(cell.bytes().take_while(u8::is_ascii_digit).count());
-        let nanos = calendar::fraction(&mut rest).filter(|_| rest.is_empty())?;
-        Some(Duration::new(whole.parse().ok()?, nanos))
+        let (mut digits, mut point) = (0_i64, None);
+        for (at, byte) in cell.bytes().enumerate().take(18) {
+            match byte {
+                b'0'..=b'9' => digits = digits * 10 + i64::from(byte - b'0'),
+                b'.' if point.is_none() => point = Some(at),
+                _ => return None,
+            }
+        }
+        (cell.len() <= 18 && point? + 7 == cell.len()).then(|| Duration::from_micros(digits))
     };
     plain().or_else(|| weir_api::time::from_nanos(Value::Text(cell).scaled(1_000_000_000)?))
 }

@@ -10,6 +10,7 @@ use crate::cells::MAX_COLUMNS;
 use crate::escapes::{self, unescape};
 use crate::linewise::{LineFormat, Reason};
 use crate::nesting::Nesting;
+use crate::scan;
 use crate::text::Text;
 
 /// Reads Zeek's tab-separated logs, with the names and types that their headers give.
@@ -114,27 +115,26 @@ impl LineFormat for Header {
 
     fn read<'a>(&'a self, line: &'a str, needed: &Fields, arena: &'a Arena) -> Result<Record<'a>, Reason> {
         let escaped = memchr::memchr(b'\\', line.as_bytes()).is_some();
-        let mut values = ArenaVec::with_capacity_in(self.kinds.len().min(line.len() + 1), arena);
-        let mut start = 0;
-        for end in memchr::memchr_iter(self.separator, line.as_bytes()).chain([line.len()]) {
-            let Some(&kind) = self.kinds.get(values.len()) else { return Err(self.misfit(line)) };
-            let cell = &line[start..end];
+        let values = arena.alloc_slice_fill_copy(self.kinds.len().min(line.len() + 1), Value::Null);
+        let (mut start, mut ends) = (0, scan::positions(line, self.separator));
+        for (index, (slot, &kind)) in values.iter_mut().zip(&*self.kinds).enumerate() {
+            let end = ends.next().unwrap_or(line.len());
+            let Some(cell) = line.get(start..end) else { return Err(self.misfit(line)) };
             let value = match kind.is_list {
                 true => self.list(cell, kind.scalar, escaped, arena),
                 false => self.scalar(cell, kind.scalar, escaped, arena),
             };
             let Some(value) = value else {
-                let (name, cell) =
-                    (Value::Text(&self.names[values.len()]).excerpt(), Value::Text(cell).excerpt());
+                let (name, cell) = (Value::Text(&self.names[index]).excerpt(), Value::Text(cell).excerpt());
                 return Err(format!("the field {name} has the type {}, but holds {cell}", kind.name()).into());
             };
-            values.push(value);
+            *slot = value;
             start = end + 1;
         }
-        if values.len() < self.kinds.len() {
+        if values.len() < self.kinds.len() || start <= line.len() {
             return Err(self.misfit(line));
         }
-        Ok(self.nesting.record(&values, needed, arena))
+        Ok(self.nesting.record(values, needed, arena))
     }
 
     fn is_header(line: &[u8]) -> bool {
@@ -145,7 +145,7 @@ impl LineFormat for Header {
         let arena = Arena::new();
         if let Some(separator) = header.strip_prefix("#separator ") {
             *self = Self::default();
-            let &[separator] = decoded(separator, &arena).as_bytes() else {
+            let &[separator @ 1..=0x7f] = decoded(separator, &arena).as_bytes() else {
                 return Err("the separator must be one ASCII character".into());
             };
             self.separator = separator;
