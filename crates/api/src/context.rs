@@ -68,6 +68,8 @@ pub struct Context {
     pub arena: Arena,
     /// How many bytes one operator may hold in memory.
     pub budget: usize,
+    /// If not, a reader need not work out each event's schema.
+    pub wants_schema: bool,
     pub notes: RefCell<Notes>,
 }
 
@@ -97,7 +99,7 @@ pub struct Rejection {
 
 impl Context {
     pub fn new(budget: usize) -> Self {
-        Self { arena: Arena::new(), budget, notes: RefCell::default() }
+        Self { arena: Arena::new(), budget, wants_schema: true, notes: RefCell::default() }
     }
 
     #[inline]

@@ -125,6 +125,11 @@ pub trait Writer: Send + Sync {
         Ok(Box::new(Plain))
     }
 
+    /// Whether it prints the same whatever an event's schema is.
+    fn ignores_schema(&self) -> bool {
+        false
+    }
+
     /// Whether its output is something other than lines of text.
     fn is_binary(&self) -> bool {
         false

@@ -14,16 +14,18 @@ pub struct Demand {
     pub fields: Fields,
     /// Only this many of the first events are used.
     pub limit: Option<u64>,
+    /// No stage looks at the events' schema, unless an expression does.
+    pub ignores_schema: bool,
 }
 
 impl Demand {
     pub fn every(fields: Fields) -> Self {
-        Self { fields, limit: None }
+        Self { fields, ..Self::default() }
     }
 
     /// The demand of a stage that also reads `fields`, and may leave events out.
     pub fn filtered<'f>(self, fields: impl IntoIterator<Item = &'f Fields>) -> Self {
-        Self::every(self.reading(fields).fields)
+        Self { limit: None, ..self.reading(fields) }
     }
 
     /// The demand of a stage that also reads `fields`, and gives one event for each that it gets.

@@ -16,6 +16,8 @@ pub struct Compiled {
     pub block: Block,
     /// Every field that the pipeline reads.
     pub watches: Vec<Arc<Watch>>,
+    /// Whether an expression has `#schema` in it.
+    pub reads_schema: bool,
 }
 
 /// The secrets that a pipeline has looked up, so that messages can leave them out.
@@ -63,7 +65,11 @@ fn compile_program<'s>(program: &'s ast::Program, shared: &'s Shared<'s>) -> Res
         }
     }
     let scope = Scope { shared, constants: &constants, definitions: &definitions, call: None };
-    Ok(Compiled { block: scope.block(&program.pipeline)?, watches: shared.watches.take() })
+    Ok(Compiled {
+        block: scope.block(&program.pipeline)?,
+        watches: shared.watches.take(),
+        reads_schema: shared.reads_schema.get(),
+    })
 }
 
 pub(crate) enum Binding<'s> {
@@ -77,6 +83,7 @@ pub(crate) struct Shared<'s> {
     registry: &'s Registry,
     pub secrets: &'s Secrets,
     watches: RefCell<Vec<Arc<Watch>>>,
+    pub reads_schema: Cell<bool>,
     stages: Cell<usize>,
     terms: Cell<usize>,
     depth: Cell<usize>,
@@ -90,6 +97,7 @@ impl<'s> Shared<'s> {
             registry,
             secrets,
             watches: RefCell::default(),
+            reads_schema: Cell::new(false),
             stages: zero(),
             terms: zero(),
             depth: zero(),
@@ -129,6 +137,7 @@ impl<'s> Scope<'s> {
         let compiled =
             compile_program(&program, &Shared::new(self.shared.text, self.registry(), self.shared.secrets))?;
         compiled.watches.iter().for_each(|watch| watch.silence());
+        self.shared.reads_schema.update(|reads| reads || compiled.reads_schema);
         Ok(compiled.block)
     }
 

@@ -33,7 +33,10 @@ struct Arrival {
 
 impl<'r> Worker<'r> {
     pub fn new(shared: &'r Shared, segment: usize) -> Self {
-        let cx = Context::new(shared.settings.budget);
+        let cx = Context {
+            wants_schema: shared.plan.segments[segment].wants_schema,
+            ..Context::new(shared.settings.budget)
+        };
         Self {
             shared,
             segment,

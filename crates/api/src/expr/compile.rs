@@ -108,7 +108,10 @@ impl Compiler {
                 self.secrets += usize::from(secret);
                 Node::Constant(value)
             }
-            ExprKind::Meta(name) if name == "schema" => self.of_event(Node::Schema)?,
+            ExprKind::Meta(name) if name == "schema" => {
+                scope.shared.reads_schema.set(true);
+                self.of_event(Node::Schema)?
+            }
             ExprKind::Meta(name) => {
                 return Err(
                     Diagnostic::error(format!("events have no `#{name}`")).help("did you mean `#schema`?")

@@ -134,6 +134,7 @@ impl Planner<'_> {
             reading,
             stage,
             needed: Fields::All,
+            wants_schema: true,
             nodes,
             bridge: self.next.take(),
         })

@@ -23,6 +23,7 @@ pub struct Plan {
     pub(crate) watches: Vec<Arc<Watch>>,
     /// The run goes on until it is stopped.
     pub(crate) endless: bool,
+    reads_schema: bool,
 }
 
 pub(crate) struct StageInfo {
@@ -41,6 +42,7 @@ pub(crate) struct Segment {
     /// The stage that reading is counted under.
     pub stage: usize,
     pub needed: Fields,
+    pub wants_schema: bool,
     pub nodes: Vec<Node>,
     /// Where it writes the next segment's input.
     pub bridge: Option<Bridge>,
@@ -89,7 +91,15 @@ impl Plan {
     pub fn new(text: &str, registry: Arc<Registry>, secrets: Arc<Secrets>) -> Result<Self> {
         let compiled = weir_api::compile(text, &registry, &secrets)?;
         let (segments, stages, endless) = build::plan(compiled.block, text, &registry)?;
-        Ok(Self { registry, secrets, segments, stages, watches: compiled.watches, endless })
+        Ok(Self {
+            registry,
+            secrets,
+            segments,
+            stages,
+            watches: compiled.watches,
+            reads_schema: compiled.reads_schema,
+            endless,
+        })
     }
 
     pub fn is_endless(&self) -> bool {
@@ -99,7 +109,9 @@ impl Plan {
     /// Tells every stage what the later ones use.
     pub(crate) fn push_down(&mut self) {
         for segment in &mut self.segments {
-            segment.needed = demand(&mut segment.nodes, Demand::every(Fields::NONE)).fields;
+            let wanted = demand(&mut segment.nodes, Demand::every(Fields::NONE));
+            (segment.needed, segment.wants_schema) =
+                (wanted.fields, self.reads_schema || !wanted.ignores_schema);
         }
     }
 
@@ -125,17 +137,21 @@ pub(crate) fn list<'p>(nodes: &'p [Node], all: &mut Vec<&'p Node>) {
 }
 
 fn demand(nodes: &mut [Node], downstream: Demand) -> Demand {
+    let either = |first: Demand, second: Demand| Demand::every(first.fields).reading([&second.fields]);
     let nothing = || Demand::every(Fields::NONE);
     nodes.iter_mut().rfold(downstream, |downstream, node| match &mut node.action {
         Action::Transform(transform) => transform.needs(downstream),
         Action::Ordered(ordered) => ordered.operator.needs(downstream),
         Action::Branch { condition, then, otherwise } => {
             let after = Demand::every(downstream.fields);
-            demand(then, after.clone()).filtered([&demand(otherwise, after).fields, &condition.reads])
+            either(demand(then, after.clone()), demand(otherwise, after)).reading([&condition.reads])
         }
-        Action::Fork(nodes) => downstream.filtered([&demand(nodes, nothing()).fields]),
+        Action::Fork(nodes) => either(downstream, demand(nodes, nothing())),
         Action::Discard => nothing(),
         // A sink may reject an event, and what it then stores must be whole.
-        Action::Sink(_) => Demand::default(),
+        Action::Sink(sink) => Demand {
+            ignores_schema: sink.writer.iter().all(|writer| writer.ignores_schema()),
+            ..Demand::default()
+        },
     })
 }

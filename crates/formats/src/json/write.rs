@@ -12,6 +12,10 @@ pub struct WriteJson {
 }
 
 impl Writer for WriteJson {
+    fn ignores_schema(&self) -> bool {
+        true
+    }
+
     fn print<'a>(&self, events: &[Event<'a>], setting: &Setting, out: &mut Printed, cx: &'a Context) {
         let style = Style { pretty: self.pretty, colour: setting.colour, arena: &cx.arena };
         for event in events {

@@ -95,12 +95,12 @@ fn text_at<'a>(record: Record<'a>, key: &Key, arena: &'a Arena) -> Option<&'a st
 fn name_events<'a>(
     events: &mut [Event<'a>],
     family: &'static str,
-    arena: &'a Arena,
+    cx: &'a Context,
     kind: impl Fn(Record<'a>) -> Option<&'a str>,
 ) {
-    for event in events {
+    for event in events.iter_mut().take_while(|_| cx.wants_schema) {
         event.schema = kind(event.record).map_or(family, |kind| {
-            let mut name = ArenaString::with_capacity_in(family.len() + 1 + kind.len(), arena);
+            let mut name = ArenaString::with_capacity_in(family.len() + 1 + kind.len(), &cx.arena);
             name.push_str(family);
             name.push('.');
             name.push_str(kind);

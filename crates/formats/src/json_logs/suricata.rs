@@ -13,7 +13,7 @@ const DIALECT: Dialect = Dialect {
     wrapper: None,
     reads: Some(|| vec![EVENT_TYPE.name()]),
     refine: |events, _, cx| {
-        name_events(events, "suricata", &cx.arena, |record| text_at(record, &EVENT_TYPE, &cx.arena))
+        name_events(events, "suricata", cx, |record| text_at(record, &EVENT_TYPE, &cx.arena))
     },
 };
 

@@ -32,7 +32,7 @@ static TELLTALES: LazyLock<Vec<(Key, &str)>> = LazyLock::new(|| {
 const DIALECT: Dialect = Dialect {
     wrapper: None,
     reads: Some(|| TELLTALES.iter().map(|(key, _)| key.name()).chain([PATH.name()]).collect()),
-    refine: |events, _, cx| name_events(events, "zeek", &cx.arena, |record| log_of(record, &cx.arena)),
+    refine: |events, _, cx| name_events(events, "zeek", cx, |record| log_of(record, &cx.arena)),
 };
 
 pub fn definition() -> FormatDef {

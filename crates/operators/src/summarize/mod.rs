@@ -152,6 +152,6 @@ impl Operator for Grouping {
 
     fn needs(&mut self, _: Demand) -> Demand {
         let exprs = self.keys.iter().chain(self.results.iter().map(|(value, _)| value));
-        Demand::every(Fields::NONE).reading(exprs.map(|expr| &expr.reads))
+        Demand { ignores_schema: true, ..Demand::every(Fields::NONE) }.reading(exprs.map(|expr| &expr.reads))
     }
 }
