@@ -8,12 +8,13 @@ from . import probes, report
 from .common import CACHE, BenchError, progress
 from .contestants import ClickHouse, Contestant, DuckDb, Tenzir, Weir
 from .extra_jobs import CORPUS_JOBS, EXTRA_JOBS
+from .format_jobs import FORMAT_JOBS
 from .inputs import CORPUS
 from .install import build_weir, install_peers
 from .jobs import JOBS, Job
 from .race import Settings, run_race
 
-_ALL_JOBS = {job.name: job for job in [*JOBS, *EXTRA_JOBS, *CORPUS_JOBS]}
+_ALL_JOBS = {job.name: job for job in [*JOBS, *FORMAT_JOBS, *EXTRA_JOBS, *CORPUS_JOBS]}
 
 _DESCRIPTION = """\
 Builds weir, runs each job on it and on Tenzir, DuckDB and ClickHouse, checks that
@@ -61,7 +62,9 @@ def _measure_speed(
         peers = install_peers()
         contestants += [Tenzir(peers.tenzir), DuckDb(peers.python), ClickHouse(peers.python)]
         versions = peers.versions
-    races = [run_race(job, [*contestants, *threaded], settings) for job in jobs]
+    # A peer's many ways spread its runs over time. weir's come before and after, to the same end.
+    order = [*threaded, *contestants, *threaded, *contestants[: 1 if binary and with_peers else 0]]
+    races = [run_race(job, order, settings) for job in jobs]
     start_up = probes.start_up(contestants, settings)
 
     names = [contestant.name for contestant in contestants]
@@ -98,14 +101,14 @@ def _chosen_jobs(options: argparse.Namespace) -> list[Job]:
             raise BenchError("the jobs on real logs need WEIR_CORPUS to name the corpus folder")
         return jobs
     if options.extra:
-        return [*JOBS, *EXTRA_JOBS, *(CORPUS_JOBS if CORPUS else [])]
+        return [*JOBS, *FORMAT_JOBS, *EXTRA_JOBS, *(CORPUS_JOBS if CORPUS else [])]
     return JOBS
 
 
 def _job_list() -> str:
     groups = {
         "jobs": JOBS,
-        "with --extra": EXTRA_JOBS,
+        "with --extra": [*FORMAT_JOBS, *EXTRA_JOBS],
         "with --extra, when WEIR_CORPUS names a folder with suricata/ and zeek-json/": CORPUS_JOBS,
     }
     return "\n\n".join(

@@ -7,16 +7,19 @@ of a float, nor whether a sum of nothing is null or 0.
 import csv
 import json
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import zip_longest
 from pathlib import Path
 
 _encode = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
 
-def difference(ours: Path, theirs: Path, *, ordered: bool, grouped: bool) -> str | None:
-    """Describes one way in which the files disagree, if there is any."""
+def difference(
+    ours: Path, theirs: Path, fields: Sequence[str], *, ordered: bool, grouped: bool
+) -> str | None:
+    """Describes one way in which the files disagree: in `fields`, or with none, in anything."""
     canonical = _csv_row if ours.suffix == ".csv" else _json_row(grouped)
+    canonical = _picked(fields) if fields else canonical
     # How many more times each row is in `ours` than in `theirs`, by its hash.
     surplus: Counter[int] = Counter()
     first_mismatch = 0
@@ -55,6 +58,19 @@ def _find(path: Path, rows: Counter[int], canonical: Callable[[bytes], str]) -> 
 
 def _csv_row(line: bytes) -> str:
     return repr(next(csv.reader([line.decode()])))
+
+
+def _picked(fields: Sequence[str]) -> Callable[[bytes], str]:
+    def pick(value: object, name: str) -> object:
+        for key in name.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        return value
+
+    def canonical(line: bytes) -> str:
+        row = json.loads(line)
+        return repr([str(pick(row, name)) for name in fields])
+
+    return canonical
 
 
 def _json_row(grouped: bool) -> Callable[[bytes], str]:

@@ -11,7 +11,7 @@ from itertools import cycle
 from pathlib import Path
 
 from .common import CACHE, MB, PACKAGE, BenchError, progress
-from .generators import access, eve, unique
+from .generators import access, eve, sensors, unique
 
 CORPUS = os.environ.get("WEIR_CORPUS", "")
 
@@ -94,6 +94,15 @@ def _eve_as_array(scale: float) -> Iterator[bytes]:
     yield b"]\n"
 
 
+def _capture(scale: float) -> Iterator[bytes]:
+    return _up_to(300 * scale, sensors.capture())
+
+
+def _flow_log(scale: float) -> Iterator[bytes]:
+    records = _up_to(40 * scale, map(str.encode, sensors.nsg_records()))
+    yield b'{"records":[' + b",".join(records) + b"]}"
+
+
 def _from_corpus(name: str, pattern: str) -> Input:
     def make(scale: float) -> Iterator[bytes]:
         lines: list[bytes] = []
@@ -122,6 +131,12 @@ EVE_GZIP = Input("eve.json.gz", _eve_blocks, plain=EVE)
 UNIQUE_KEYS = _generated("unique-keys.json", 100, unique.keys)
 IDS = _generated("ids.json", 120, unique.ids)
 ACCESS_MULTILINE = _generated("access-multiline.csv", 100, access.multiline_rows)
+
+ZEEK = _generated("conn.log", 80, sensors.zeek_conn)
+SYSLOG = _generated("syslog.log", 80, sensors.syslog)
+CEF = _generated("events.cef", 80, sensors.cef)
+CAPTURE = Input("capture.pcap", _capture)
+FLOW_LOG = Input("PT1H.json", _flow_log)
 
 CORPUS_SURICATA = _from_corpus("corpus-suricata.json", "suricata/eve.json")
 CORPUS_ZEEK = _from_corpus("corpus-zeek.json", "zeek-json/*.json*")

@@ -34,6 +34,8 @@ class Job:
     piped: bool = False
     # The rows are aggregates: they come in any order, and their sums may be rounded differently.
     grouped: bool = False
+    # If any, only these fields must agree.
+    compared: Sequence[str] = ()
     # Memory should not grow when the input repeats.
     streaming: bool = True
     tenzir_target: float = 10

@@ -45,10 +45,11 @@ def run_race(job: Job, contestants: list[Contestant], settings: Settings) -> Rac
                 race.problems[contestant.name] = str(error)
                 progress(f"{job.name}: {contestant.name} failed")
             else:
-                race.results[contestant.name] = result
+                earlier = race.results.get(contestant.name, result)
+                race.results[contestant.name] = min(earlier, result, key=lambda each: each.timing)
                 seconds = result.timing.seconds
                 progress(f"{job.name}: {contestant.name} took {seconds:.3f} s with {result.way}")
-        _check(race, [each for each in contestants if each.name in race.results])
+        _check(race, [each for each in dict.fromkeys(contestants) if each.name in race.results])
     return race
 
 
@@ -67,6 +68,9 @@ def _check(race: Race, finishers: list[Contestant]) -> None:
             continue
         ordered = contestant.keeps_order and judge.keeps_order and not race.job.grouped
         output = race.results[contestant.name].output
-        if found := difference(output, expected, ordered=ordered, grouped=race.job.grouped):
+        job = race.job
+        if found := difference(
+            output, expected, job.compared, ordered=ordered, grouped=job.grouped
+        ):
             race.problems[contestant.name] = f"disagrees with {judge.name}: {found}"
             del race.results[contestant.name]

@@ -104,3 +104,23 @@ fn an_early_unmatched_quote_does_not_hold_a_large_file_back() {
         "{\"n\":1001,\"b\":\"\\\"wide\"}\n"
     );
 }
+
+#[test]
+fn lines_that_end_in_carriage_returns_are_named_as_the_cause() {
+    for format in ["lines", "syslog"] {
+        Folder::new().feed(&[&format!("read {format}")], "one\rtwo\r").ends(0, "a carriage return alone");
+    }
+}
+
+#[test]
+fn times_and_durations_are_printed_exactly() {
+    for mut rng in seeds(5000) {
+        let nanos = rng.i32(0..1_000_000_000) / 10_i32.pow(rng.u32(0..10));
+        let nanos = nanos - nanos % 10_i32.pow(rng.u32(0..10));
+        let time = weir_api::Time::new(rng.i64(-70_000_000_000..250_000_000_000), nanos).unwrap();
+        assert_eq!(weir_api::json::to_string(weir_api::Value::Time(time)), format!("\"{time}\""));
+        let duration = weir_api::Duration::new(rng.i64(-3..4) * [1, 60, 3600, 86_400][rng.usize(..4)], nanos);
+        let text = weir_api::json::to_string(weir_api::Value::Duration(duration));
+        assert_eq!(weir_api::time::parse_duration(text.trim_matches('"')), Some(duration), "{text}");
+    }
+}

@@ -6,9 +6,11 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-/// The turn is usually microseconds away, and waking a sleeping thread takes longer than that. Yielding
-/// instead would hand a whole time slice to any other busy program.
-const SPIN: Duration = Duration::from_micros(100);
+/// The turn is usually microseconds away. Yielding sooner would hand a time slice to any other busy program.
+const SPIN: Duration = Duration::from_micros(50);
+/// Waking a thread can take longer than a whole item, above all in a virtual machine. The others would
+/// then fall asleep waiting for it, and so on in turn.
+const STAY_AWAKE: Duration = Duration::from_millis(3);
 
 #[repr(align(128))]
 pub struct Gate<T> {
@@ -40,8 +42,12 @@ impl<T> Gate<T> {
     pub fn enter(&self, ticket: Ticket) -> Option<Inside<'_, T>> {
         let is_due = || self.next.load(Ordering::Acquire) == ticket.number;
         let mut since = None;
-        while !is_due() && since.get_or_insert_with(Instant::now).elapsed() < SPIN {
-            std::hint::spin_loop();
+        while !is_due() {
+            match since.get_or_insert_with(Instant::now).elapsed() {
+                waited if waited < SPIN => std::hint::spin_loop(),
+                waited if waited < STAY_AWAKE => std::thread::yield_now(),
+                _ => break,
+            }
         }
         let mut value = self.value.lock();
         while !ticket.halted.load(Ordering::Acquire) {

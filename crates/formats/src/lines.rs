@@ -99,7 +99,8 @@ impl Reader for ReadLines {
 }
 
 impl Splitter for ReadLines {
-    fn split(&mut self, input: &[u8], supply: Supply, _: &Context) -> Result<Option<Cut>> {
+    fn split(&mut self, input: &[u8], supply: Supply, cx: &Context) -> Result<Option<Cut>> {
+        crate::text::note_lone_returns(input, supply, cx);
         let line_starts = memchr::memrchr_iter(b'\n', input).map(|newline| newline + 1);
         let length = match supply {
             Supply::Ended => Some(input.len()),

@@ -97,7 +97,8 @@ impl<F: LineFormat> Reader for Linewise<F> {
 }
 
 impl<F: LineFormat> Splitter for Linewise<F> {
-    fn split(&mut self, input: &[u8], supply: Supply, _: &Context) -> Result<Option<Cut>> {
+    fn split(&mut self, input: &[u8], supply: Supply, cx: &Context) -> Result<Option<Cut>> {
+        crate::text::note_lone_returns(input, supply, cx);
         let ended = supply == Supply::Ended;
         let cut = |length, context: Arc<dyn Any + Send + Sync>| Cut { length, context: Some(context) };
         if let Some(length) = F::COUNTED.then(|| counted_length(input)).flatten() {

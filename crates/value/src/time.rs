@@ -1,6 +1,5 @@
 //! Reading and spelling times and durations.
 
-use std::fmt;
 use std::sync::OnceLock;
 
 use jiff::fmt::temporal::Pieces;
@@ -11,7 +10,7 @@ use crate::{Duration, Time};
 
 const SECOND: i128 = 1_000_000_000;
 
-/// Each unit's length in nanoseconds and its spellings; the first is the one that is printed.
+/// Each unit's length in nanoseconds and its spellings.
 const UNITS: [(i128, &[&str]); 8] = [
     (604_800 * SECOND, &["w", "week", "weeks"]),
     (86_400 * SECOND, &["d", "day", "days"]),
@@ -127,19 +126,61 @@ pub fn from_nanos(nanos: i128) -> Option<Duration> {
     Some(Duration::new(i64::try_from(nanos / SECOND).ok()?, (nanos % SECOND) as i32))
 }
 
-/// Displays a duration exactly, in one unit: `2h`, `90s`, `1.5ms`.
-pub struct Spelled(pub Duration);
+/// Appends a duration exactly, in one unit: `2h`, `90s`, `1.5ms`.
+pub fn write_duration(duration: Duration, out: &mut Vec<u8>) {
+    let (seconds, nanos) = (duration.as_secs().unsigned_abs(), duration.subsec_nanos().unsigned_abs());
+    let (whole, fraction, unit) = match (seconds, nanos) {
+        (1.., 0) if seconds % 86_400 == 0 => (seconds / 86_400, 0, "d"),
+        (1.., 0) if seconds % 3_600 == 0 => (seconds / 3_600, 0, "h"),
+        (1.., 0) if seconds % 60 == 0 => (seconds / 60, 0, "min"),
+        (1.., _) | (0, 0) => (seconds, nanos, "s"),
+        (0, 1_000_000..) => ((nanos / 1_000_000).into(), nanos % 1_000_000 * 1_000, "ms"),
+        (0, 1_000..) => ((nanos / 1_000).into(), nanos % 1_000 * 1_000_000, "us"),
+        (0, _) => (nanos.into(), 0, "ns"),
+    };
+    out.extend(duration.is_negative().then_some(b'-'));
+    out.extend_from_slice(itoa::Buffer::new().format(whole).as_bytes());
+    write_fraction(fraction, out);
+    out.extend(unit.bytes());
+}
 
-impl fmt::Display for Spelled {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let nanos = self.0.as_nanos().abs();
-        let fits = |length: i128| nanos >= length && (length <= SECOND || nanos % length == 0);
-        let (length, names) = UNITS[1..].iter().find(|(length, _)| fits(*length)).unwrap_or(&UNITS[4]);
-        write!(out, "{}{}", if self.0.is_negative() { "-" } else { "" }, nanos / length)?;
-        if nanos % length != 0 {
-            let fraction = format!("{:01$}", nanos % length, length.ilog10() as usize);
-            write!(out, ".{}", fraction.trim_end_matches('0'))?;
-        }
-        out.write_str(names[0])
+/// Appends what `Display` gives, at a fraction of its cost.
+pub fn write_time(time: Time, out: &mut Vec<u8>) {
+    let civil = jiff::tz::Offset::UTC.to_datetime(time);
+    if civil.year() < 0 {
+        return out.extend_from_slice(time.to_string().as_bytes());
+    }
+    let mut text = *b"0000-00-00T00:00:00";
+    let (century, year) = ((civil.year() / 100) as i8, (civil.year() % 100) as i8);
+    let pairs = [
+        (0, century),
+        (2, year),
+        (5, civil.month()),
+        (8, civil.day()),
+        (11, civil.hour()),
+        (14, civil.minute()),
+        (17, civil.second()),
+    ];
+    for (at, pair) in pairs {
+        (text[at], text[at + 1]) = (b'0' + pair as u8 / 10, b'0' + pair as u8 % 10);
+    }
+    out.extend_from_slice(&text);
+    write_fraction(civil.subsec_nanosecond() as u32, out);
+    out.push(b'Z');
+}
+
+/// Appends a point and up to nine digits, unless they are all zero.
+fn write_fraction(billionths: u32, out: &mut Vec<u8>) {
+    if billionths > 0 {
+        let mut digits = itoa::Buffer::new();
+        let mut text = *digits
+            .format(1_000_000_000 + billionths)
+            .as_bytes()
+            .first_chunk::<10>()
+            .expect("it has ten digits");
+        text[0] = b'.';
+        let end = out.len() + text.iter().rposition(|&digit| digit != b'0').map_or(0, |last| last + 1);
+        out.extend_from_slice(&text);
+        out.truncate(end);
     }
 }

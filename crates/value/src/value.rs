@@ -178,9 +178,9 @@ impl<'a> Value<'a> {
             Self::Text(text) | Self::Number(text) => return text,
             Self::Int(value) => text.write_str(itoa::Buffer::new().format(value)),
             Self::Bytes(bytes) => text.write_str(&json::base64(bytes)),
-            Self::Time(time) => write!(text, "{time}"),
-            Self::Duration(duration) => write!(text, "{}", time::Spelled(duration)),
-            Self::Ip(address) => write!(text, "{address}"),
+            plain @ (Self::Time(_) | Self::Duration(_) | Self::Ip(_)) => {
+                text.write_str(json::to_string(plain).trim_matches('"'))
+            }
             Self::Subnet(subnet) => write!(text, "{subnet}"),
             _ => text.write_str(&json::to_string(self)),
         };

@@ -8,7 +8,7 @@ use base64::Engine;
 use crate::{Record, Value, time};
 
 pub fn to_string(value: Value) -> String {
-    let mut out = Vec::new();
+    let mut out = Vec::with_capacity(48);
     write(value, &mut out);
     String::from_utf8(out).expect("JSON is UTF-8")
 }
@@ -39,13 +39,9 @@ fn write_other(value: Value, out: &mut Vec<u8>) {
         Value::Int(value) => out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
         Value::Float(value) => out.extend_from_slice(zmij::Buffer::new().format_finite(value).as_bytes()),
         Value::Bytes(bytes) => displayed(&base64(bytes)),
-        Value::Time(time) => displayed(&time),
-        Value::Duration(duration) => displayed(&time::Spelled(duration)),
-        Value::Ip(IpAddr::V4(address)) => {
-            out.push(b'"');
-            write_dotted(address, out);
-            out.push(b'"');
-        }
+        Value::Time(time) => quoted(out, |out| time::write_time(time, out)),
+        Value::Duration(duration) => quoted(out, |out| time::write_duration(duration, out)),
+        Value::Ip(IpAddr::V4(address)) => quoted(out, |out| write_dotted(address, out)),
         Value::Ip(address) => displayed(&address),
         Value::Subnet(subnet) => displayed(&subnet),
         Value::List(items) => {
@@ -60,6 +56,13 @@ fn write_other(value: Value, out: &mut Vec<u8>) {
         Value::Json(text) => write_without_spaces(text.as_bytes(), out),
         Value::Number(_) | Value::Text(_) => write(value, out),
     }
+}
+
+#[inline(always)]
+fn quoted(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+    out.push(b'"');
+    write(out);
+    out.push(b'"');
 }
 
 /// Several times faster than `Display`.
