@@ -43,8 +43,11 @@ impl Console {
                 0 => "{spinner} {decimal_bytes}  {decimal_bytes_per_sec}",
                 _ => "{wide_bar} {decimal_bytes}/{decimal_total_bytes}  {decimal_bytes_per_sec}  {eta} left",
             };
-            ProgressBar::new(progress.total)
-                .with_style(ProgressStyle::with_template(template).expect("the templates are valid"))
+            let style = ProgressStyle::with_template(template).expect("the templates are valid");
+            let bar = ProgressBar::new(progress.total).with_style(style).with_position(progress.bytes);
+            // What was read before the bar appeared must not count towards its rate.
+            bar.reset_eta();
+            bar
         });
         if !bar.is_finished() {
             bar.set_position(progress.bytes);
