@@ -139,7 +139,6 @@ pub trait Writer: Send + Sync {
 /// Where printed text is going.
 #[derive(Clone, Copy, Default)]
 pub struct Setting {
-    pub terminal: bool,
     pub colour: bool,
 }
 
@@ -172,15 +171,12 @@ impl Printed {
     }
 }
 
+/// Records that cannot be written, each with the reason.
+pub type Refused = Vec<(usize, String)>;
+
 /// Puts printed records, which it gets in order, into one output.
 pub trait Document: Send {
-    /// Returns the records that cannot be written, each with the reason.
-    fn add(
-        &mut self,
-        printed: &Printed,
-        records: Range<usize>,
-        out: &mut dyn Write,
-    ) -> io::Result<Vec<(usize, String)>>;
+    fn add(&mut self, printed: &Printed, records: Range<usize>, out: &mut dyn Write) -> io::Result<Refused>;
 
     /// Writes everything that it holds back. More records may still follow.
     fn flush(&mut self, _out: &mut dyn Write) -> io::Result<()> {
@@ -196,12 +192,7 @@ pub trait Document: Send {
 struct Plain;
 
 impl Document for Plain {
-    fn add(
-        &mut self,
-        printed: &Printed,
-        records: Range<usize>,
-        out: &mut dyn Write,
-    ) -> io::Result<Vec<(usize, String)>> {
+    fn add(&mut self, printed: &Printed, records: Range<usize>, out: &mut dyn Write) -> io::Result<Refused> {
         out.write_all(&printed.bytes[printed.extent(records)]).map(|()| Vec::new())
     }
 }

@@ -25,8 +25,8 @@ pub use connector::{
 pub use context::{Context, Event, Events, Notes, Origin, Rejection, Warning};
 pub use expr::{Aggregation, Env, Expr, FieldRef, Template, Term, Watch};
 pub use format::{
-    Chunk, Compressor, Cut, Decoder, Document, MAX_RECORD, Overflow, Piece, Printed, Reader, Setting,
-    Splitter, Supply, Writer, parse_whole,
+    Chunk, Compressor, Cut, Decoder, Document, MAX_RECORD, Overflow, Piece, Printed, Reader, Refused,
+    Setting, Splitter, Supply, Writer, parse_whole,
 };
 pub use function::{Callable, FunctionDef, FunctionParam, Given, Stop, callable};
 pub use operator::{AnyOperator, Demand, Drain, Facts, Flow, Operator, State, Transform, Turn};

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use unicode_width::UnicodeWidthStr;
 use weir_api::{
-    Context, Document, Event, Example, FormatDef, Options, Part, Printed, Result, Setting, Writer,
+    Context, Document, Event, Example, FormatDef, Options, Part, Printed, Refused, Result, Setting, Writer,
     is_plain_number,
 };
 
@@ -68,12 +68,7 @@ struct Table {
 }
 
 impl Document for Table {
-    fn add(
-        &mut self,
-        printed: &Printed,
-        records: Range<usize>,
-        out: &mut dyn Write,
-    ) -> io::Result<Vec<(usize, String)>> {
+    fn add(&mut self, printed: &Printed, records: Range<usize>, out: &mut dyn Write) -> io::Result<Refused> {
         let (cells, mut refused) = (Cells::of(printed), Vec::new());
         for row in records {
             if self.rows.len() + self.rows_under_heading >= PAGE_ROWS || self.size > PAGE_BYTES {

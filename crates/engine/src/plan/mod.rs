@@ -102,10 +102,6 @@ impl Plan {
         })
     }
 
-    pub fn is_endless(&self) -> bool {
-        self.endless
-    }
-
     /// Tells every stage what the later ones use.
     pub(crate) fn push_down(&mut self) {
         for segment in &mut self.segments {

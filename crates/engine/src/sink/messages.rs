@@ -1,8 +1,8 @@
 //! Sending each event as a message: batching, and trying again only what may be tried again.
 
-use weir_api::{Diagnostic, Fault, Printed, Refusal, Sink};
+use weir_api::{Diagnostic, Fault, Printed, Refusal, Refused, Sink};
 
-use super::{Halt, Refused};
+use super::Halt;
 use crate::backoff::Backoff;
 use crate::run::Shared;
 

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use objects::Objects;
 use weir_api::state::Strings;
-use weir_api::{Destination, Diagnostic, Event, Events, Printed, Result, Setting, Target};
+use weir_api::{Destination, Diagnostic, Event, Events, Printed, Refused, Result, Setting, Target};
 
 use crate::flow::{Moment, Pass};
 use crate::plan::SinkPlan;
@@ -50,9 +50,6 @@ impl From<Diagnostic> for Halt {
         Self::Failed(error)
     }
 }
-
-/// Records that cannot be written, each with the reason.
-type Refused = Vec<(usize, String)>;
 
 impl SinkState {
     /// Opens an output whose name is fixed, so that a run that cannot write it fails before it reads.
@@ -97,7 +94,7 @@ impl<'a> Pass<'a> {
             }
             Target::Messages(_) => (None, false),
         };
-        let (cx, setting) = (self.cx, Setting { terminal, colour: terminal && self.shared.settings.colour });
+        let (cx, setting) = (self.cx, Setting { colour: terminal && self.shared.settings.colour });
         let print = |slice: &[Event<'a>], printed: &mut Printed| {
             printed.clear();
             printed.bytes.shrink_to(PRINTED_AHEAD);

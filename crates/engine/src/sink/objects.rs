@@ -6,10 +6,10 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use weir_api::{Destination, Diagnostic, Document, Fault, Mode, Printed, Result};
+use weir_api::{Destination, Diagnostic, Document, Fault, Mode, Printed, Refused, Result};
 
+use super::Halt;
 use super::stream::OutputStream;
-use super::{Halt, Refused};
 use crate::plan::SinkPlan;
 use crate::run::Shared;
 

@@ -3,7 +3,9 @@
 use std::io::{self, BufRead, Write};
 use std::ops::Range;
 
-use weir_api::{Context, Diagnostic, Document, Event, Options, Printed, Result, Setting, Value, Writer};
+use weir_api::{
+    Context, Diagnostic, Document, Event, Options, Printed, Refused, Result, Setting, Value, Writer,
+};
 
 use super::formula::needs_guard;
 use super::header::{self, Search};
@@ -133,12 +135,7 @@ struct Sheet {
 }
 
 impl Document for Sheet {
-    fn add(
-        &mut self,
-        printed: &Printed,
-        records: Range<usize>,
-        out: &mut dyn Write,
-    ) -> io::Result<Vec<(usize, String)>> {
+    fn add(&mut self, printed: &Printed, records: Range<usize>, out: &mut dyn Write) -> io::Result<Refused> {
         let (cells, mut refused) = (Cells::of(printed), Vec::new());
         let (mut last, mut arranged, mut text) = (None, Vec::new(), Vec::new());
         for row in records {

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use weir_api::state::{KeySet, hash};
 use weir_api::{
-    Arena, Context, Diagnostic, Document, Duration, Event, Options, Printed, Result, Setting, Time, Value,
-    Writer,
+    Arena, Context, Diagnostic, Document, Duration, Event, Options, Printed, Refused, Result, Setting, Time,
+    Value, Writer,
 };
 
 use super::kind::{Kind, Scalar};
@@ -201,12 +201,7 @@ impl Log {
 }
 
 impl Document for Log {
-    fn add(
-        &mut self,
-        printed: &Printed,
-        records: Range<usize>,
-        out: &mut dyn Write,
-    ) -> io::Result<Vec<(usize, String)>> {
+    fn add(&mut self, printed: &Printed, records: Range<usize>, out: &mut dyn Write) -> io::Result<Refused> {
         let detail: Option<&Rows> = printed.detail.as_deref().and_then(|detail| detail.downcast_ref());
         let (detail, mut refused) = (detail.expect("the rows were printed by this writer"), Vec::new());
         for record in records {

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::ops::Range;
 
-use weir_api::{Context, Diagnostic, Document, Event, Options, Printed, Result, Setting, Writer};
+use weir_api::{Context, Diagnostic, Document, Event, Options, Printed, Refused, Result, Setting, Writer};
 
 use super::file_header::FileHeader;
 use crate::packet::Packet;
@@ -71,12 +71,7 @@ impl Writer for WritePcap {
 struct Capture(Option<FileHeader>);
 
 impl Document for Capture {
-    fn add(
-        &mut self,
-        printed: &Printed,
-        records: Range<usize>,
-        out: &mut dyn Write,
-    ) -> io::Result<Vec<(usize, String)>> {
+    fn add(&mut self, printed: &Printed, records: Range<usize>, out: &mut dyn Write) -> io::Result<Refused> {
         let items: &Vec<Item> = printed
             .detail
             .as_deref()
