@@ -2,9 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
+use std::path::Path;
 use std::time::Duration;
 
-use crate::{Diagnostic, Result, Template};
+use crate::{Batch, Diagnostic, Result, Template, Wishes};
 
 /// Why one attempt failed.
 #[derive(Debug)]
@@ -67,6 +68,14 @@ pub trait Inlet: Sync {
 
     /// Opens a lane for UTF-8 bytes that arrive bit by bit: a connection or a partition.
     fn open(&self, name: &str) -> Result<Box<dyn Lane + '_>, Fault>;
+
+    /// Takes events that the source has decoded itself.
+    fn give(&self, batch: Box<dyn Batch>) -> Result<(), Fault>;
+
+    fn wishes(&self) -> Wishes<'_>;
+
+    /// The state folder.
+    fn state(&self) -> Option<&Path>;
 
     /// How many bytes of the lane the restored checkpoint covers. The source resumes after them.
     fn position(&self, name: &str) -> u64;
@@ -142,7 +151,9 @@ impl Rotation {
 }
 
 #[derive(Clone, Copy)]
-pub struct Mode {
+pub struct Mode<'r> {
+    /// The state folder.
+    pub state: Option<&'r Path>,
     /// The run is endless or resumed: nothing that is there may be replaced.
     pub appends: bool,
     /// This is one of a series, and needs a name that is not taken.
@@ -153,6 +164,11 @@ pub trait Saver: Send + Sync {
     fn open(&self, name: &str, mode: Mode) -> Result<Box<dyn Output>, Fault>;
 
     fn is_terminal(&self) -> bool {
+        false
+    }
+
+    /// Whether nothing of an object is seen, or safe, before it is committed.
+    fn is_whole(&self) -> bool {
         false
     }
 }

@@ -1,12 +1,13 @@
 //! Formats and codecs. Reading is two steps, so that the costly one runs on every core.
 
 use std::any::Any;
+use std::fs::File;
 use std::io::{self, Write};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Context, Event, Events, Fields, Record, Result};
+use crate::{Context, Event, Events, Fault, Fields, Record, Result, Sieve};
 
 /// The longest record that is read, in bytes.
 pub const MAX_RECORD: usize = 64 << 20;
@@ -25,10 +26,40 @@ pub trait Reader: Send + Sync {
         false
     }
 
+    /// A format that cannot be read from front to back gets each object as a file.
+    fn scanner(&self) -> Option<&dyn Scanner> {
+        None
+    }
+
     /// Reads the one record that a field holds, for `parse`.
     fn parse<'a>(&'a self, text: &'a str, cx: &'a Context) -> Option<Record<'a>> {
         parse_whole(self, text, cx)
     }
+}
+
+pub trait Scanner {
+    /// Gives the events of one file, in order.
+    fn scan(
+        &self,
+        file: File,
+        wishes: &Wishes,
+        give: &mut dyn FnMut(Box<dyn Batch>) -> Result<(), Fault>,
+    ) -> Result<(), Fault>;
+}
+
+/// What the pipeline wants of its input. Heeding it may only save work.
+pub struct Wishes<'p> {
+    pub fields: &'p Fields,
+    pub sieve: Sieve<'p>,
+    pub threads: usize,
+}
+
+/// Records that need no cutting, and that a worker turns into events.
+pub trait Batch: Send {
+    /// About how many bytes of the input it stands for.
+    fn size(&self) -> u64;
+
+    fn events<'a>(&'a self, out: &mut Events<'a>, cx: &'a Context);
 }
 
 /// Reads `text` as a whole input, which must hold exactly one record.
@@ -134,6 +165,11 @@ pub trait Writer: Send + Sync {
     fn is_binary(&self) -> bool {
         false
     }
+
+    /// Whether an output can be read only once it is finished.
+    fn is_whole(&self) -> bool {
+        false
+    }
 }
 
 /// Where printed text is going.
@@ -181,6 +217,11 @@ pub trait Document: Send {
     /// Writes everything that it holds back. More records may still follow.
     fn flush(&mut self, _out: &mut dyn Write) -> io::Result<()> {
         Ok(())
+    }
+
+    /// Writes the last of it.
+    fn finish(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        self.flush(out)
     }
 
     /// Gives up what memory it can, because many other outputs are in use.

@@ -3,6 +3,7 @@
 //! A part makes one attempt at one thing. Every loop, thread and retry belongs to the engine.
 
 mod aggregate;
+mod ahead;
 mod argument;
 mod connector;
 mod context;
@@ -17,16 +18,17 @@ pub mod state;
 mod step;
 
 pub use aggregate::{Aggregate, AggregateDef, AnyAggregate, Column, Room};
+pub use ahead::{Ahead, Emit, STACK};
 pub use argument::{Argument, Lambda, Literal, Prepare, Rest, Returned};
 pub use connector::{
     Ack, Content, Destination, Fault, Inlet, Lane, Limits, Mode, Outcome, Output, Refusal, Rotation, Saver,
     Sink, Source, SourceFacts, Stream, Target,
 };
 pub use context::{Context, Event, Events, Notes, Origin, Rejection, Warning};
-pub use expr::{Aggregation, Env, Expr, FieldRef, Template, Term, Watch};
+pub use expr::{Aggregation, Env, Expr, FieldRef, FieldTest, SchemaTest, Sieve, Template, Term, Watch};
 pub use format::{
-    Chunk, Compressor, Cut, Decoder, Document, MAX_RECORD, Overflow, Piece, Printed, Reader, Refused,
-    Setting, Splitter, Supply, Writer, parse_whole,
+    Batch, Chunk, Compressor, Cut, Decoder, Document, MAX_RECORD, Overflow, Piece, Printed, Reader, Refused,
+    Scanner, Setting, Splitter, Supply, Wishes, Writer, parse_whole,
 };
 pub use function::{Callable, FunctionDef, FunctionParam, Given, Stop, callable};
 pub use operator::{AnyOperator, Demand, Drain, Facts, Flow, Operator, State, Transform, Turn};

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Context, Diagnostic, Event, Events, Fields, Result, Time};
+use crate::{Context, Diagnostic, Event, Events, Expr, Fields, Result, Time};
 
 /// What the rest of the pipeline wants from a stage. It may only save work, never change a result.
 #[derive(Clone, Debug, Default)]
@@ -42,6 +42,11 @@ pub trait Transform: Send + Sync + 'static {
     /// What this stage needs, given what comes after it.
     fn needs(&self, _downstream: Demand) -> Demand {
         Demand::default()
+    }
+
+    /// The condition, if all it does is keep the events that meet one.
+    fn condition(&self) -> Option<&Expr> {
+        None
     }
 }
 

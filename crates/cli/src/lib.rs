@@ -23,9 +23,17 @@ const SOME_REJECTED: u8 = 3;
 /// Every part that weir has.
 pub fn registry() -> Registry {
     Registry {
-        operators: weir_operators::operators().into_iter().chain(weir_packets::operators()).collect(),
+        operators: weir_operators::operators()
+            .into_iter()
+            .chain(weir_packets::operators())
+            .chain(weir_columnar::operators())
+            .collect(),
         connectors: weir_connectors::connectors(),
-        formats: weir_formats::formats().into_iter().chain(weir_packets::formats()).collect(),
+        formats: weir_formats::formats()
+            .into_iter()
+            .chain(weir_packets::formats())
+            .chain(weir_columnar::formats())
+            .collect(),
         codecs: weir_formats::CODECS,
         functions: families().into_iter().flat_map(|(_, members)| members).copied().collect(),
         aggregates: weir_functions::aggregates(),

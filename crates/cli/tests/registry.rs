@@ -79,6 +79,7 @@ fn the_engine_and_the_components_meet_only_in_the_api() {
             "value" | "derive" => &[],
             "syntax" => &["value"],
             "api" => &["value", "syntax", "derive"],
+            "columnar" | "engine" => &["api", "database"],
             _ => &["api"],
         };
         let manifest = fs::read_to_string(entry.path().join("Cargo.toml")).unwrap();

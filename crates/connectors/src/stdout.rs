@@ -34,7 +34,11 @@ pub fn definition() -> ConnectorDef {
 struct Stdout {}
 
 impl Saver for Stdout {
-    fn open(&self, _: &str, _: Mode) -> Result<Box<dyn Output>, Fault> {
+    fn open(&self, _: &str, mode: Mode) -> Result<Box<dyn Output>, Fault> {
+        if mode.rotates {
+            let error = Diagnostic::error("this format cannot be written as one endless stream");
+            return Err(error.help("write it to a file, which is then begun anew at intervals").into());
+        }
         let handle = io::stdout().as_fd().try_clone_to_owned().map_err(Diagnostic::from)?;
         Ok(Box::new(Unbuffered(handle.into())))
     }

@@ -46,6 +46,8 @@ pub struct Outcome {
     pub failure: Option<Diagnostic>,
     /// At a barrier: each ordered operator's name and state.
     pub states: Vec<(String, Vec<u8>)>,
+    /// At a barrier: sinks hold events from this moment on, which are not safe yet.
+    pub held_since: Option<std::time::Instant>,
     /// A stage still has work to do before the run may end.
     pub unfinished: bool,
     /// An operator has taken all the input that anything wants.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use weir_api::{Ack, Diagnostic, Rejection, Result, Span, Supply, Warning};
 
@@ -36,6 +37,15 @@ pub struct Ledger {
     pub acks: Vec<Ack>,
     positions: std::collections::BTreeMap<String, u64>,
     has_news: bool,
+    /// A barrier that is settled once the sinks have let go of what came before it.
+    waiting: Option<Barrier>,
+}
+
+struct Barrier {
+    passed: Instant,
+    checkpoint: Checkpoint,
+    /// How many of the acknowledgements it covers.
+    acks: usize,
 }
 
 impl Ledger {
@@ -48,6 +58,7 @@ impl Ledger {
             acks: Vec::new(),
             positions,
             has_news: false,
+            waiting: None,
         }
     }
 
@@ -100,9 +111,7 @@ impl Ledger {
             self.show_warnings(false, shared);
         }
         match entry.moment {
-            Moment::Barrier(_) if entry.outcome.is_wanted && std::mem::take(&mut self.has_news) => {
-                self.checkpoint(std::mem::take(&mut entry.outcome.states), shared)
-            }
+            Moment::Barrier(_) if entry.outcome.is_wanted => self.pass_barrier(&mut entry.outcome, shared),
             _ => Ok(()),
         }
     }
@@ -143,15 +152,25 @@ impl Ledger {
         self.letters.flush()
     }
 
-    /// The sinks have synced on the barrier's way here.
-    fn checkpoint(&mut self, states: Vec<(String, Vec<u8>)>, shared: &Shared) -> Result<()> {
+    /// The sinks have synced what they can on the barrier's way here.
+    fn pass_barrier(&mut self, outcome: &mut Outcome, shared: &Shared) -> Result<()> {
+        let held_since = outcome.held_since;
+        if (self.waiting.is_none() || held_since.is_none()) && std::mem::take(&mut self.has_news) {
+            let checkpoint =
+                Checkpoint { states: std::mem::take(&mut outcome.states), positions: self.positions.clone() };
+            self.waiting = Some(Barrier { passed: Instant::now(), checkpoint, acks: self.acks.len() });
+        }
+        let Some(Barrier { checkpoint, acks, .. }) =
+            self.waiting.take_if(|barrier| held_since.is_none_or(|since| since > barrier.passed))
+        else {
+            return Ok(());
+        };
         self.letters.sync()?;
         if let Some(store) = &shared.settings.checkpoints {
-            let checkpoint = Checkpoint { states, positions: self.positions.clone() };
             store(&checkpoint).map_err(|error| Diagnostic::from(error).about("cannot store a checkpoint"))?;
         }
-        shared.positions.lock().clone_from(&self.positions);
-        self.acks.drain(..).for_each(Ack::deliver);
+        *shared.positions.lock() = checkpoint.positions;
+        self.acks.drain(..acks).for_each(Ack::deliver);
         Ok(())
     }
 

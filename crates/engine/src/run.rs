@@ -9,7 +9,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use weir_api::{Ack, Diagnostic, Result};
+use weir_api::{Ack, Diagnostic, Result, STACK};
 
 use crate::counts::{Role, Tally};
 use crate::flow::{Held, Phase};
@@ -21,9 +21,6 @@ use crate::rejects::DeadLetters;
 use crate::sink::SinkState;
 use crate::worker::Worker;
 use crate::{Plan, Settings, StageCounts};
-
-/// Deep values are walked by recursion. Pages that are never touched cost nothing.
-const STACK: usize = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
@@ -148,8 +145,11 @@ impl Shared {
                     StageGate::Operator(Gate::new(Held { state, phase: Phase::Running }).into())
                 }
                 Action::Sink(sink) => StageGate::Sink(
-                    Gate::new(SinkState::open(sink, plan.endless).map_err(|error| error.at(stage.span))?)
-                        .into(),
+                    Gate::new(
+                        SinkState::open(sink, plan.endless, &settings)
+                            .map_err(|error| error.at(stage.span))?,
+                    )
+                    .into(),
                 ),
                 _ => StageGate::None,
             };

@@ -88,7 +88,7 @@ impl<'r> Worker<'r> {
                 Ok(Some(Arrival { lane, supply, ack }))
             }
             Work::Fail(error) => Err(error),
-            Work::Tick | Work::Barrier | Work::End => Ok(None),
+            Work::Batch(_) | Work::Tick | Work::Barrier | Work::End => Ok(None),
         }
     }
 
@@ -102,7 +102,10 @@ impl<'r> Worker<'r> {
             Work::End => Moment::End,
             _ => Moment::Data,
         };
-        let arrival = self.load(work);
+        let (arrival, batch) = match work {
+            Work::Batch(batch) => (Ok(None), Some(batch)),
+            work => (self.load(work), None),
+        };
         let mut has_failed = running.cutting.enter(ticket)?;
         let (cutout, lane) = match arrival {
             Ok(Some(Arrival { lane, supply, ack })) if !*has_failed => {
@@ -114,6 +117,7 @@ impl<'r> Worker<'r> {
         // What follows a failure must neither reach a sink nor look like the end of the input.
         *has_failed |= failure.is_some();
         let moment = if *has_failed { Moment::Data } else { moment };
+        let batch = batch.filter(|_| !*has_failed);
         drop(has_failed);
 
         let mut pass = Pass::new(self.shared, ticket, moment, &self.cx, &mut self.scratch);
@@ -136,6 +140,7 @@ impl<'r> Worker<'r> {
             decoder.decode(Chunk { text: &text.text, bytes, pieces: &pieces, needed }, &mut events, &self.cx);
             self.batch = events.len();
         }
+        batch.iter().for_each(|batch| batch.events(&mut events, &self.cx));
         pass.count_reading(segment.stage, events.len());
         pass.raw = if reader.is_none() { bytes } else { &[] };
         pass.nodes(&segment.nodes, &mut events, moment == Moment::End)?;

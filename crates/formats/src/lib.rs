@@ -20,7 +20,7 @@ mod nesting;
 mod pairs;
 mod piped;
 mod scan;
-mod spool;
+
 mod syslog;
 mod table;
 mod text;

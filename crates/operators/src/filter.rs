@@ -24,4 +24,8 @@ impl Transform for Where {
     fn needs(&self, downstream: Demand) -> Demand {
         downstream.filtered([&self.condition.reads])
     }
+
+    fn condition(&self) -> Option<&Expr> {
+        Some(&self.condition)
+    }
 }

@@ -263,7 +263,7 @@ impl Compiler {
             FunctionDef { hides_secrets: true, .. } => Secrecy::Hides,
             _ => Secrecy::Inherits,
         };
-        Ok((Node::Call(callable), secrecy))
+        Ok((if function.name == "now" { Node::Clock(callable) } else { Node::Call(callable) }, secrecy))
     }
 
     /// In a result of `summarize` an aggregate works on the group; anywhere else, on a list.

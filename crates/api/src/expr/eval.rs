@@ -99,7 +99,7 @@ impl Term {
                 arithmetic::apply(*operator, operands[0].open(env), operands[1].open(env), arena)?
             }
             Node::Conditional(terms) => terms[if terms[0].test(env) { 1 } else { 2 }].eval(env),
-            Node::Call(callable) => callable.call(env)?,
+            Node::Call(callable) | Node::Clock(callable) => callable.call(env)?,
             Node::Format(pieces) => {
                 let texts =
                     ArenaVec::from_iter_in(pieces.iter().map(|piece| piece.eval(env).display(arena)), arena);

@@ -71,6 +71,14 @@ impl Set {
         set
     }
 
+    pub fn members(&self) -> &[Value<'_>] {
+        members(&self.list)
+    }
+
+    pub fn has_subnets(&self) -> bool {
+        !self.subnets.is_empty()
+    }
+
     pub fn contains<'a>(&'a self, item: Value<'a>, arena: &'a Arena) -> bool {
         let is_at = |position: &usize| equal(members(&self.list)[*position].open(arena), item, arena);
         let integer = || item.to_number().and_then(Number::to_int);

@@ -6,6 +6,7 @@ mod eval;
 mod field;
 mod membership;
 mod shortcut;
+mod sieve;
 mod template;
 
 use std::cmp::Ordering;
@@ -15,6 +16,7 @@ use regex::Regex;
 
 pub(crate) use compile::Compiler;
 pub use field::{FieldRef, Watch};
+pub use sieve::{FieldTest, SchemaTest, Sieve};
 pub use template::Template;
 
 use crate::ast::{self, Operator};
@@ -73,6 +75,8 @@ enum Node {
     /// The condition, then each result.
     Conditional(Box<[Term; 3]>),
     Call(Callable),
+    /// A call of `now`.
+    Clock(Callable),
     Format(Vec<Term>),
     /// The members, and whether two of them may have the same key.
     Record(Vec<(Option<Key<'static>>, Term)>, bool),

@@ -2,9 +2,11 @@
 
 mod key_set;
 mod sorter;
+mod spool;
 
 pub use key_set::{KeySet, Strings, hash};
 pub use sorter::Sorter;
+pub use spool::Spool;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;

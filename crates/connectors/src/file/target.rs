@@ -55,7 +55,7 @@ impl Files {
     fn next_in_series(&self, name: &str) -> PathBuf {
         let (folder, file) = name.split_at(name.rfind('/').map_or(0, |slash| slash + 1));
         // Up to two endings, as in `.json.gz`, stay after the number.
-        let is_ending = |text: &str| text.len() <= 7 && text[1..].starts_with(char::is_alphabetic);
+        let is_ending = |text: &str| text.len() <= 8 && text[1..].starts_with(char::is_alphabetic);
         let strip = |stem: &'_ str| {
             stem.rfind('.').filter(|&dot| dot > 0 && is_ending(&stem[dot..])).unwrap_or(stem.len())
         };

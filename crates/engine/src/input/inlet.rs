@@ -3,17 +3,20 @@
 use std::fs::File;
 use std::io::{self, BufReader, ErrorKind, Read, Seek};
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use parking_lot::Mutex;
-use weir_api::{Ack, Content, Diagnostic, Fault, Inlet, Reader, Result, Stream, Supply};
+use weir_api::{
+    Ack, Batch, Content, Diagnostic, Fault, Inlet, Reader, Result, Sieve, Stream, Supply, Wishes,
+};
 
 use super::{Intake, Lane, Work, sniff};
 use crate::backoff::Backoff;
-use crate::plan::{Reading, Segment};
+use crate::plan::{Action, Node, Reading, Segment};
 use crate::run::Shared;
 
 /// Runs a segment's source until it ends, connecting again after a fault that allows it.
@@ -130,7 +133,25 @@ impl Feeder<'_> {
         Ok(Prepared::Stream(Lane::new(shown(name), self.reader(&head[mark..], name)?, mark as u64), stream))
     }
 
+    /// Reads a whole file of a format that needs one.
+    fn scan(&self, lane: &Lane, file: File) -> Result<(), Fault> {
+        let scanner = lane.reader.as_ref().and_then(|reader| reader.scanner()).expect("the lane is scanned");
+        scanner.scan(file, &self.wishes(), &mut |batch| self.give(batch)).map_err(|fault| match fault {
+            Fault::Fatal(error) => error.about(&lane.name).into(),
+            other => other,
+        })
+    }
+
     fn pump(&self, lane: &Arc<Lane>, mut stream: Stream) -> Result<(), Fault> {
+        if lane.is_scanned() {
+            let mut file = tempfile::tempfile()
+                .map_err(|error| Diagnostic::from(error).about("cannot make a temporary file"))?;
+            let length =
+                io::copy(&mut stream, &mut file).map_err(|error| unreadable(error).about(&lane.name))?;
+            // Its batches are counted instead.
+            _ = self.received.try_update(Relaxed, Relaxed, |bytes| Some(bytes.saturating_sub(length)));
+            return self.scan(lane, file);
+        }
         let may_pause = self.may_pause();
         loop {
             let mut block = self.intake.spare_block();
@@ -181,9 +202,35 @@ impl Inlet for Feeder<'_> {
             Content::Stream(stream) => self.unwrap(name, stream),
         };
         match prepared.map_err(|error| error.about(shown(name)))? {
+            Prepared::Divided(Work::Part { lane, file, .. }) if lane.is_scanned() => {
+                self.scan(&lane, Arc::into_inner(file).expect("the file is not shared yet"))
+            }
             Prepared::Divided(work) => self.intake.push(work),
             Prepared::Stream(lane, stream) => self.pump(&lane, stream),
         }
+    }
+
+    fn give(&self, batch: Box<dyn Batch>) -> Result<(), Fault> {
+        self.received.fetch_add(batch.size(), Relaxed);
+        self.intake.push(Work::Batch(batch))
+    }
+
+    fn wishes(&self) -> Wishes<'_> {
+        fn sieve(node: &Node) -> Option<Sieve<'_>> {
+            let Action::Transform(transform) = &node.action else { return None };
+            Some(transform.condition()?.sieve())
+        }
+        let settings = &self.shared.settings;
+        let filters = self.segment.nodes.iter().map_while(sieve).filter(|_| settings.pushdown);
+        Wishes {
+            fields: &self.segment.needed,
+            sieve: Sieve::All(filters.collect()),
+            threads: settings.threads,
+        }
+    }
+
+    fn state(&self) -> Option<&Path> {
+        self.shared.settings.state.as_deref()
     }
 
     fn open(&self, name: &str) -> Result<Box<dyn weir_api::Lane + '_>, Fault> {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
-use weir_api::{Ack, Diagnostic, Fault, Supply};
+use weir_api::{Ack, Batch, Diagnostic, Fault, Supply};
 
 use super::Lane;
 
@@ -46,6 +46,7 @@ pub enum Work {
         supply: Supply,
         ack: Ack,
     },
+    Batch(Box<dyn Batch>),
     Tick,
     /// Everything before it is made durable, and then acknowledged.
     Barrier,

@@ -70,6 +70,10 @@ impl Lane {
         })
     }
 
+    pub fn is_scanned(&self) -> bool {
+        self.reader.as_ref().is_some_and(|reader| reader.scanner().is_some())
+    }
+
     pub fn has_tail(&self) -> bool {
         self.cutting.try_lock().is_some_and(|cutting| !cutting.tail.is_empty())
     }

@@ -9,6 +9,9 @@ use weir_api::{
 use super::{Action, Bridge, Node, Ordered, Reading, Segment, SinkPlan, StageInfo};
 use crate::counts::Role;
 
+/// How long an endless run fills an output that is of no use until it is finished, unless told otherwise.
+const WHOLE_OUTPUT_AGE: std::time::Duration = std::time::Duration::from_secs(60);
+
 /// Returns the segments, every stage, and whether the run is endless.
 pub fn plan(block: Block, text: &str, registry: &Registry) -> Result<(Vec<Segment>, Vec<StageInfo>, bool)> {
     let mut planner = Planner {
@@ -312,7 +315,13 @@ impl Planner<'_> {
             }
         };
         let codec = codec.or(named_codec.filter(|_| implies_codec).map(|codec| (codec, codec.default_level)));
-        let needs_events = match &target {
+        let mut plan = SinkPlan { writer, codec, target };
+        if let (true, Target::Objects(destination)) =
+            (plan.is_whole() && stream.endless.is_some(), &mut plan.target)
+        {
+            destination.rotation.age.get_or_insert(WHOLE_OUTPUT_AGE);
+        }
+        let needs_events = match &plan.target {
             Target::Objects(destination) => {
                 destination.name.as_fixed().is_none() || destination.rotation.is_set()
             }
@@ -321,7 +330,7 @@ impl Planner<'_> {
             }
             Target::Messages(_) => true,
         };
-        if needs_events && writer.is_none() {
+        if needs_events && plan.writer.is_none() {
             return Err(Diagnostic::error(
                 "this sink needs to know where each event ends, but gets only bytes",
             )
@@ -331,10 +340,7 @@ impl Planner<'_> {
         // Stopping through a bridge is not exact, so it is done only where the run could not end otherwise.
         let counts = self.next.is_none() || stream.endless.is_none();
         (self.sinks, stream.ended_by) = (self.sinks + usize::from(counts), Some(last));
-        Ok(Node {
-            stage: self.register(&name, span, Role::Writes),
-            action: Action::Sink(SinkPlan { writer, codec, target }),
-        })
+        Ok(Node { stage: self.register(&name, span, Role::Writes), action: Action::Sink(plan) })
     }
 }
 
@@ -346,10 +352,8 @@ enum Printing {
 
 /// JSON is the default, but not under a name that promises something else.
 fn refuse_foreign_ending(name: &str) -> Result<()> {
-    const FOREIGN: [&str; 14] = [
-        "xlsx", "xls", "ods", "parquet", "arrow", "avro", "orc", "db", "sqlite", "zip", "tar", "7z", "pdf",
-        "html",
-    ];
+    const FOREIGN: [&str; 13] =
+        ["xlsx", "xls", "ods", "arrow", "avro", "orc", "db", "sqlite", "zip", "tar", "7z", "pdf", "html"];
     match name.rsplit_once('.').map(|(_, ending)| ending.to_ascii_lowercase()) {
         Some(ending) if FOREIGN.contains(&&*ending) => {
             Err(Diagnostic::error(format!("weir cannot write .{ending} files"))

@@ -85,6 +85,14 @@ pub(crate) struct SinkPlan {
     pub target: Target,
 }
 
+impl SinkPlan {
+    /// Whether what it writes can be read, and is safe, only once the output is committed.
+    pub fn is_whole(&self) -> bool {
+        matches!(&self.target, Target::Objects(destination)
+            if destination.saver.is_whole() || self.writer.iter().any(|writer| writer.is_whole()))
+    }
+}
+
 impl Plan {
     /// Checks a pipeline without touching its sources or sinks. Open ends become standard input and
     /// output, as JSON. `secrets` gathers what messages must leave out, also when this fails.

@@ -10,6 +10,7 @@ use objects::Objects;
 use weir_api::state::Strings;
 use weir_api::{Destination, Diagnostic, Event, Events, Printed, Refused, Result, Setting, Target};
 
+use crate::Settings;
 use crate::flow::{Moment, Pass};
 use crate::plan::SinkPlan;
 use crate::run::Shared;
@@ -27,6 +28,7 @@ pub struct Scratch(Vec<Printed>);
 pub struct SinkState {
     phase: Phase,
     objects: Objects,
+    is_whole: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,12 +55,12 @@ impl From<Diagnostic> for Halt {
 
 impl SinkState {
     /// Opens an output whose name is fixed, so that a run that cannot write it fails before it reads.
-    pub fn open(plan: &SinkPlan, is_endless: bool) -> Result<Self> {
+    pub fn open(plan: &SinkPlan, is_endless: bool, settings: &Settings) -> Result<Self> {
         let mut objects = Objects::new(is_endless);
         if let Target::Objects(destination) = &plan.target {
-            objects.open_fixed(plan, destination)?;
+            objects.open_fixed(plan, destination, settings)?;
         }
-        Ok(Self { phase: Phase::Open, objects })
+        Ok(Self { phase: Phase::Open, objects, is_whole: plan.is_whole() })
     }
 
     /// Makes the output final. Every sink of the run has been sealed.
@@ -73,7 +75,8 @@ impl SinkState {
     pub fn abandon(&mut self, shared: &Shared) {
         if self.phase == Phase::Open && shared.is_live.load(std::sync::atomic::Ordering::Relaxed) {
             // The run has already failed, and its first error is the one to report.
-            _ = self.objects.publish(false, shared);
+            let sealed = if self.is_whole { self.objects.seal(shared) } else { Ok(()) };
+            _ = sealed.and_then(|()| self.objects.publish(false, shared));
         }
         self.objects = Objects::new(false);
     }
@@ -155,6 +158,9 @@ impl<'a> Pass<'a> {
         }
         self.outcome.is_wanted |= state.phase != Phase::Closed;
         self.outcome.unfinished |= matches!(state.phase, Phase::Open | Phase::Failed);
+        if state.is_whole && matches!(self.moment, Moment::Barrier(_)) {
+            self.outcome.held_since = self.outcome.held_since.into_iter().chain(state.objects.oldest()).min();
+        }
         drop(state);
         self.scratch.0 = buffers;
         events.clear();
@@ -172,7 +178,7 @@ impl<'a> Pass<'a> {
             (self.moment, &plan.target)
         {
             objects.retire_old(destination, self.shared)?;
-            if self.is_live() {
+            if self.is_live() && !state.is_whole {
                 objects.publish(matches!(self.moment, Moment::Barrier(_)), self.shared)?;
             }
         }

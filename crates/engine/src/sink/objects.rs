@@ -10,6 +10,7 @@ use weir_api::{Destination, Diagnostic, Document, Fault, Mode, Printed, Refused,
 
 use super::Halt;
 use super::stream::OutputStream;
+use crate::Settings;
 use crate::plan::SinkPlan;
 use crate::run::Shared;
 
@@ -45,11 +46,22 @@ fn halt(name: &str) -> impl Fn(io::Error) -> Halt {
 }
 
 impl Object {
-    fn open(plan: &SinkPlan, destination: &Destination, name: &str, is_endless: bool) -> Result<Self, Fault> {
+    fn open(
+        plan: &SinkPlan,
+        destination: &Destination,
+        name: &str,
+        is_endless: bool,
+        settings: &Settings,
+    ) -> Result<Self, Fault> {
         let about = |error: Diagnostic| error.about(&format!("cannot append to {name}"));
-        let mut output = destination
-            .saver
-            .open(name, Mode { appends: is_endless, rotates: destination.rotation.is_set() })?;
+        let mut output = destination.saver.open(
+            name,
+            Mode {
+                state: settings.state.as_deref(),
+                appends: is_endless && !plan.is_whole(),
+                rotates: destination.rotation.is_set(),
+            },
+        )?;
         let (mut head, mut lacks_line_break) = (Vec::new(), false);
         if plan.writer.is_some()
             && let Some((mut existing, last)) = output.existing().map_err(|error| about(error.into()))?
@@ -86,7 +98,7 @@ impl Object {
 
     /// Writes the last of it. It is synced only if a source waits for that.
     fn seal(&mut self, shared: &Shared) -> io::Result<()> {
-        self.flush_document()?;
+        self.document.take().map_or(Ok(()), |mut document| document.finish(&mut self.stream))?;
         self.stream.finish()?;
         if shared.owes_acks.load(Relaxed) || shared.settings.checkpoints.is_some() {
             self.sync()
@@ -106,13 +118,18 @@ impl Objects {
         Self { open: HashMap::new(), is_endless, buffered: 0 }
     }
 
-    pub fn open_fixed(&mut self, plan: &SinkPlan, destination: &Destination) -> Result<()> {
+    pub fn open_fixed(
+        &mut self,
+        plan: &SinkPlan,
+        destination: &Destination,
+        settings: &Settings,
+    ) -> Result<()> {
         let Some(name) = destination.name.as_fixed().filter(|_| !destination.rotation.is_set()) else {
             return Ok(());
         };
         self.open.insert(
             name.to_owned(),
-            Object::open(plan, destination, name, self.is_endless).map_err(Fault::into_error)?,
+            Object::open(plan, destination, name, self.is_endless, settings).map_err(Fault::into_error)?,
         );
         Ok(())
     }
@@ -132,7 +149,7 @@ impl Objects {
                 Some(object) => object,
                 None => match self
                     .make_room(shared)
-                    .map(|()| Object::open(plan, destination, name, self.is_endless))?
+                    .map(|()| Object::open(plan, destination, name, self.is_endless, &shared.settings))?
                 {
                     Ok(object) => self.open.entry(name.to_owned()).or_insert(object),
                     Err(Fault::Reject(reason)) => {
@@ -212,6 +229,11 @@ impl Objects {
             |object| is_old(object) || (may_idle && !object.has_news && object.active.elapsed() > IDLE),
             shared,
         )
+    }
+
+    /// When the oldest of the open outputs was begun.
+    pub fn oldest(&self) -> Option<Instant> {
+        self.open.values().map(|object| object.opened).min()
     }
 
     /// Lets others see every record so far.

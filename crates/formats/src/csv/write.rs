@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, Write};
 use std::ops::Range;
 
+use weir_api::state::Spool;
 use weir_api::{
     Context, Diagnostic, Document, Event, Options, Printed, Refused, Result, Setting, Value, Writer,
 };
@@ -11,7 +12,6 @@ use super::formula::needs_guard;
 use super::header::{self, Search};
 use super::{Family, Separator};
 use crate::cells::{Cells, Columns, MAX_COLUMNS};
-use crate::spool::Spool;
 
 /// Writes a header and a row for each event, quoted as in RFC 4180.
 ///

@@ -39,7 +39,7 @@ impl Spool {
         Ok(())
     }
 
-    pub fn into_reader(self) -> io::Result<Box<dyn BufRead>> {
+    pub fn into_reader(self) -> io::Result<Box<dyn BufRead + Send>> {
         let rest = Cursor::new(self.buffer);
         Ok(match self.file {
             Some(path) => Box::new(BufReader::with_capacity(IN_MEMORY, File::open(path)?.chain(rest))),
