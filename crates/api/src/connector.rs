@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::{Diagnostic, Result, Template};
@@ -20,15 +21,31 @@ pub enum Fault {
 }
 
 impl Fault {
+    pub fn retry(cause: impl Into<String>) -> Self {
+        Self::Retry { cause: cause.into(), after: None }
+    }
+
     /// For where there is no trying again and nothing to reject.
     pub fn into_error(self) -> Diagnostic {
         match self {
-            Self::Retry { cause, .. } | Self::Reject(cause) => Diagnostic::error(cause),
             Self::Fatal(error) => error,
-            Self::Closed => Diagnostic::error("the run has stopped"),
+            other => Diagnostic::error(other.to_string()),
         }
     }
 }
+
+impl std::fmt::Display for Fault {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(match self {
+            Self::Retry { cause, .. } | Self::Reject(cause) => cause,
+            Self::Fatal(error) => error.message(),
+            Self::Closed => "the run has stopped",
+        })
+    }
+}
+
+/// A [`Stream`] fails with a fault by wrapping it in [`io::Error::other`].
+impl std::error::Error for Fault {}
 
 impl From<Diagnostic> for Fault {
     fn from(error: Diagnostic) -> Self {
@@ -73,6 +90,33 @@ pub trait Inlet: Sync {
 
     /// Announces this many more bytes, for the progress bar.
     fn expect(&self, bytes: u64);
+
+    fn supervisor(&self) -> Arc<dyn Supervisor>;
+}
+
+/// The run, for a source's streams and threads, which outlive a borrow of the [`Inlet`].
+pub trait Supervisor: Send + Sync {
+    fn warn(&self, warning: Diagnostic);
+
+    /// Whether the run has been told to stop, or is over.
+    fn is_stopping(&self) -> bool;
+
+    /// Waits after this many failures in a row, or returns a fault if there is to be no other attempt.
+    fn back_off(&self, failures: u32, fault: Fault) -> Result<(), Fault>;
+}
+
+impl dyn Supervisor {
+    /// Repeats a step in the middle of a source's work, where starting over would repeat events.
+    pub fn persist<T>(&self, mut attempt: impl FnMut() -> Result<T, Fault>) -> Result<T, Fault> {
+        let mut failures = 0;
+        loop {
+            failures += 1;
+            match attempt() {
+                Err(fault) => self.back_off(failures, fault)?,
+                done => return done,
+            }
+        }
+    }
 }
 
 /// Bytes whose order is kept. Dropping a lane abandons its last, unfinished record.

@@ -13,6 +13,7 @@ mod operator;
 mod options;
 mod registry;
 mod scope;
+mod secret;
 pub mod state;
 mod step;
 
@@ -20,7 +21,7 @@ pub use aggregate::{Aggregate, AggregateDef, AnyAggregate, Column, Room};
 pub use argument::{Argument, Lambda, Literal, Prepare, Rest, Returned};
 pub use connector::{
     Ack, Content, Destination, Fault, Inlet, Lane, Limits, Mode, Outcome, Output, Refusal, Rotation, Saver,
-    Sink, Source, SourceFacts, Stream, Target,
+    Sink, Source, SourceFacts, Stream, Supervisor, Target,
 };
 pub use context::{Context, Event, Events, Notes, Origin, Rejection, Warning};
 pub use expr::{Aggregation, Env, Expr, FieldRef, Template, Term, Watch};
@@ -32,7 +33,8 @@ pub use function::{Callable, FunctionDef, FunctionParam, Given, Stop, callable};
 pub use operator::{AnyOperator, Demand, Drain, Facts, Flow, Operator, State, Transform, Turn};
 pub use options::{Args, Assignment, Codec, FromArg, FromArgs, FromWord, Options, Size, SortKey};
 pub use registry::{CodecDef, ConnectorDef, Example, FormatDef, OperatorDef, Part, Registry, summary};
-pub use scope::{Compiled, Scope, Secrets, compile};
+pub use scope::{Compiled, Scope, compile};
+pub use secret::{Secret, Secrets, names_secret, redact};
 pub use step::{Block, Stage, Step};
 pub use weir_derive::{Options, function};
 pub use weir_syntax::{

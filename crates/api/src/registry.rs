@@ -84,6 +84,8 @@ pub struct ConnectorDef {
     pub source: Option<Part<Box<dyn Source>>>,
     pub target: Option<Part<Target>>,
     pub examples: Vec<Example>,
+    /// Pipelines that need a peer, so that the tests of the reference check them without running them.
+    pub remote_examples: &'static [&'static str],
 }
 
 #[derive(Default)]

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use crate::ast::{self, ArgKind, Declaration, ExprKind};
 use crate::{
-    Args, Block, Constant, Diagnostic, Expr, FieldRef, Path, Registry, Result, Span, Stage, Value, Watch,
+    Args, Block, Constant, Diagnostic, Expr, FieldRef, Path, Registry, Result, Secrets, Span, Stage, Value,
+    Watch,
 };
 
 const MAX_STAGES: usize = 5000;
@@ -20,26 +21,8 @@ pub struct Compiled {
     pub reads_schema: bool,
 }
 
-/// The secrets that a pipeline has looked up, so that messages can leave them out.
-#[derive(Default)]
-pub struct Secrets(parking_lot::Mutex<Vec<String>>);
-
-impl Secrets {
-    pub(crate) fn add(&self, secret: &str) {
-        let quoted = crate::json::to_string(Value::Text(secret));
-        let spellings = [quoted[1..quoted.len() - 1].to_owned(), secret.to_owned()];
-        let mut known = self.0.lock();
-        known.extend(spellings.into_iter().filter(|spelling| !spelling.is_empty()));
-        // One that is part of a longer one must not leave the rest of that readable.
-        known.sort_by_key(|spelling| std::cmp::Reverse(spelling.len()));
-    }
-
-    pub fn mask(&self, message: &str) -> String {
-        self.0.lock().iter().fold(message.to_owned(), |message, secret| message.replace(secret, "***"))
-    }
-}
-
 pub fn compile(text: &str, registry: &Registry, secrets: &Secrets) -> Result<Compiled> {
+    secrets.find_in(text, registry);
     compile_program(&weir_syntax::parse(text, registry, None)?, &Shared::new(text, registry, secrets))
 }
 

@@ -1,6 +1,7 @@
 //! The command line.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 use weir_api::time::{TimeZone, parse_zone};
@@ -56,18 +57,21 @@ pub struct Options {
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub threads: Option<u16>,
     /// How much one operator may hold in memory before it spills to disk or refuses
-    #[arg(long, global = true, value_name = "SIZE", default_value = "512Mi", value_parser = size)]
+    #[arg(long, global = true, value_name = "SIZE", default_value = "512Mi", value_parser = word::<Size>)]
     pub memory: Size,
     /// Where weir keeps what outlasts a run [default: the user's state folder]
     #[arg(long, global = true, value_name = "DIR", env = "WEIR_STATE")]
     pub state: Option<PathBuf>,
+    /// About how long to wait after a first failed attempt; each further one doubles it [default: 200ms]
+    #[arg(long, global = true, value_name = "DURATION", env = "WEIR_RETRY_DELAY", value_parser = word::<Duration>)]
+    pub retry_delay: Option<Duration>,
     /// The zone of times that name none, such as UTC or Europe/Oslo [default: the machine's]
     #[arg(long, global = true, value_name = "ZONE", value_parser = zone)]
     pub timezone: Option<TimeZone>,
 }
 
-fn size(word: &str) -> Result<Size, String> {
-    Size::from_word(word).map_err(|expected| format!("expected {expected}"))
+fn word<T: FromWord>(word: &str) -> Result<T, String> {
+    T::from_word(word).map_err(|expected| format!("expected {expected}"))
 }
 
 fn zone(word: &str) -> Result<TimeZone, &'static str> {

@@ -24,7 +24,7 @@ pub fn allows_colour() -> bool {
 impl Console {
     pub fn report(&self, diagnostic: &Diagnostic) {
         let colour = std::io::stderr().is_terminal() && allows_colour();
-        self.say(&diagnostic.render(&self.text, self.path.as_deref(), colour));
+        self.say(&diagnostic.render(&self.secrets.blank(&self.text), self.path.as_deref(), colour));
     }
 
     pub fn say(&self, message: &str) {

@@ -63,7 +63,8 @@ fn entries(registry: &Registry) -> Vec<Entry> {
             def.source.as_ref().map(|part| usage("from ", def.name, part)),
             def.target.as_ref().map(|part| usage("to ", def.name, part)),
         ];
-        all.push(entry("connectors", def.name, uses, &def.examples));
+        let remote = def.remote_examples.iter().map(|pipeline| format!("$ weir '{pipeline}'"));
+        all.push_mut(entry("connectors", def.name, uses, &def.examples)).examples.extend(remote);
     }
     for def in &registry.formats {
         let uses = [
@@ -169,7 +170,7 @@ fn wrap(paragraph: &str, indent: &str) -> String {
 pub fn markdown(page: &str, registry: &Registry) -> String {
     let title = page[..1].to_uppercase() + &page[1..];
     let mut text = format!(
-        "# {title}\n\nThis page is made from the definitions in the code, and its examples run as tests. `weir help NAME` prints the same.\n"
+        "# {title}\n\nThis page is made from the definitions in the code, and its examples are tested. `weir help NAME` prints the same.\n"
     );
     let entries: Vec<_> = entries(registry).into_iter().filter(|entry| entry.page == page).collect();
     for family in entries.chunk_by(|left, right| left.family == right.family) {

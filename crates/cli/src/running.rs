@@ -28,6 +28,7 @@ pub fn run(plan: Plan, console: Console, options: &Options) -> u8 {
         colour: allows_colour(),
         rejects: options.rejects.clone(),
         state: Some(options.state.clone().or_else(user_state).unwrap_or_else(|| ".weir".into())),
+        retry_delay: options.retry_delay,
         reporter: Arc::new(move |warning| reporting.report(&warning)),
         yield_terminal: Arc::new(move || yielding.end_progress()),
         ..defaults

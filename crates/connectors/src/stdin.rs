@@ -19,6 +19,7 @@ pub fn definition() -> ConnectorDef {
             input: "hello",
             output: r#"{"line":"hello"}"#,
         }],
+        ..ConnectorDef::default()
     }
 }
 

@@ -24,6 +24,7 @@ pub fn definition() -> ConnectorDef {
             input: r#"{"line":"hello"}"#,
             output: "hello",
         }],
+        ..ConnectorDef::default()
     }
 }
 

@@ -1,14 +1,19 @@
 //! Waiting between attempts, for every driver.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use weir_api::{Diagnostic, Result};
+use weir_api::{Diagnostic, Fault, Result, Supervisor};
 
 use crate::run::Shared;
 
-/// A finite run gives up after this many attempts in a row; an endless one never does.
+/// A finite run gives up after this many attempts in a row; an endless one only when it is stopped.
 const ATTEMPTS: u32 = 8;
 const LONGEST: Duration = Duration::from_secs(30);
+/// The most that a peer can ask weir to wait.
+const LONGEST_ASKED: Duration = Duration::from_secs(3600);
+/// For how many first delays a run that is told to stop still tries to deliver what it holds.
+const GRACE: u32 = 25;
 
 #[derive(Default)]
 pub struct Backoff {
@@ -22,22 +27,61 @@ impl Backoff {
         // An attempt that lasted was a working connection, so its end begins a new series.
         let lasted = shared.plan.endless && self.last_attempt.is_some_and(|start| start.elapsed() > LONGEST);
         self.failures = if lasted { 1 } else { self.failures + 1 };
-        if self.failures >= ATTEMPTS && !shared.plan.endless {
-            return Err(Diagnostic::error(format!("gave up after {ATTEMPTS} attempts: {cause}")));
-        }
-        if self.failures == 1 {
-            shared.warn(Diagnostic::warning(format!("{cause}; trying again")));
-        }
-        let ceiling = (shared.settings.tick * (1 << self.failures.min(16))).min(LONGEST);
-        let until =
-            Instant::now() + ceiling.mul_f64(0.5 + fastrand::f64() / 2.0).max(after.unwrap_or_default());
-        while let Some(left) = until.checked_duration_since(Instant::now()) {
-            if shared.is_halted() {
-                return Err(Diagnostic::error(format!("stopped while trying again: {cause}")));
-            }
-            std::thread::sleep(left.min(shared.settings.tick));
-        }
+        sleep(self.failures, cause, after, shared)?;
         self.last_attempt = Some(Instant::now());
         Ok(())
+    }
+}
+
+fn first_delay(shared: &Shared) -> Duration {
+    shared.settings.retry_delay.unwrap_or(shared.settings.tick * 2)
+}
+
+/// Fails once nothing may be tried any more.
+pub fn check_is_running(cause: &str, shared: &Shared) -> Result<()> {
+    let is_overdue = shared.stopping.get().is_some_and(|since| since.elapsed() > first_delay(shared) * GRACE);
+    match shared.is_halted() || is_overdue {
+        true => Err(Diagnostic::error(format!("stopped before all was delivered: {cause}"))),
+        false => Ok(()),
+    }
+}
+
+fn sleep(failures: u32, cause: &str, after: Option<Duration>, shared: &Shared) -> Result<()> {
+    if failures >= ATTEMPTS && !shared.plan.endless {
+        return Err(Diagnostic::error(format!("gave up after {ATTEMPTS} attempts: {cause}")));
+    }
+    match failures {
+        1 => shared.warn(Diagnostic::warning(format!("{cause}; trying again"))),
+        _ if failures.is_multiple_of(16) => {
+            shared.warn(Diagnostic::warning(format!("{cause}; still trying after {failures} attempts")))
+        }
+        _ => {}
+    }
+    let ceiling = first_delay(shared).saturating_mul(1 << (failures - 1).min(16)).min(LONGEST);
+    let asked = after.unwrap_or_default().min(LONGEST_ASKED);
+    let until = Instant::now() + ceiling.mul_f64(0.5 + fastrand::f64() / 2.0).max(asked);
+    while let Some(left) = until.checked_duration_since(Instant::now()) {
+        check_is_running(cause, shared)?;
+        std::thread::sleep(left.min(shared.settings.tick));
+    }
+    Ok(())
+}
+
+/// The run, as a source sees it.
+pub struct Overseer(pub Arc<Shared>);
+
+impl Supervisor for Overseer {
+    fn warn(&self, warning: Diagnostic) {
+        self.0.warn(warning);
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.0.stopping.get().is_some() || self.0.is_halted()
+    }
+
+    fn back_off(&self, failures: u32, fault: Fault) -> Result<(), Fault> {
+        let Fault::Retry { cause, after } = fault else { return Err(fault) };
+        sleep(failures, &cause, after, &self.0)
+            .map_err(|error| if self.is_stopping() { Fault::Closed } else { error.into() })
     }
 }

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -62,6 +62,8 @@ pub(crate) struct Shared {
     pub is_live: AtomicBool,
     /// A source waits to hear that its events are safe.
     pub owes_acks: AtomicBool,
+    /// When an endless run was told to stop.
+    pub stopping: OnceLock<Instant>,
     pub received: Arc<AtomicU64>,
     pub expected: AtomicU64,
     /// The lanes' positions at the last barrier.
@@ -175,6 +177,7 @@ impl Shared {
             gates,
             is_live: plan.segments[0].facts.endless.into(),
             owes_acks: false.into(),
+            stopping: OnceLock::new(),
             received: Arc::default(),
             expected: 0.into(),
             positions: Mutex::new(
@@ -255,6 +258,7 @@ impl Shared {
                 if !self.plan.endless {
                     return Ok(Ending::Interrupted);
                 }
+                self.stopping.get_or_init(Instant::now);
                 self.end_input(0);
             }
             if left == 0 {

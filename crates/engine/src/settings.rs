@@ -34,6 +34,8 @@ pub struct Settings {
     pub restore: Option<Checkpoint>,
     /// How often time is noticed: timers, rotation, flushing, and barriers.
     pub tick: Duration,
+    /// The longest wait after a first failed attempt. By default, two ticks.
+    pub retry_delay: Option<Duration>,
     pub reporter: Reporter,
     /// Called before a sink writes to the terminal, to get a progress bar out of its way.
     pub yield_terminal: Arc<dyn Fn() + Send + Sync>,
@@ -54,6 +56,7 @@ impl Default for Settings {
             checkpoints: None,
             restore: None,
             tick: Duration::from_millis(100),
+            retry_delay: None,
             reporter: Arc::new(drop),
             yield_terminal: Arc::new(|| {}),
             interrupt: Arc::default(),

@@ -25,6 +25,7 @@ pub fn definition() -> ConnectorDef {
                 output: "{\"host\":\"a\",\"n\":1}\n{\"host\":\"b\",\"n\":2}",
             },
         ],
+        ..ConnectorDef::default()
     }
 }
 

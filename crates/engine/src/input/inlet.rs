@@ -9,15 +9,15 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use parking_lot::Mutex;
-use weir_api::{Ack, Content, Diagnostic, Fault, Inlet, Reader, Result, Stream, Supply};
+use weir_api::{Ack, Content, Diagnostic, Fault, Inlet, Reader, Result, Stream, Supervisor, Supply};
 
 use super::{Intake, Lane, Work, sniff};
-use crate::backoff::Backoff;
+use crate::backoff::{Backoff, Overseer};
 use crate::plan::{Reading, Segment};
 use crate::run::Shared;
 
 /// Runs a segment's source until it ends, connecting again after a fault that allows it.
-pub fn drive_source(shared: &Shared, index: usize) {
+pub fn drive_source(shared: &Arc<Shared>, index: usize) {
     let (segment, intake) = (&shared.plan.segments[index], &shared.segments[index].intake);
     let received = if index == 0 { shared.received.clone() } else { Arc::default() };
     let inlet = Feeder { shared, segment, intake, received, readers: Mutex::default() };
@@ -41,7 +41,7 @@ pub fn drive_source(shared: &Shared, index: usize) {
 }
 
 struct Feeder<'r> {
-    shared: &'r Shared,
+    shared: &'r Arc<Shared>,
     segment: &'r Segment,
     intake: &'r Intake,
     received: Arc<AtomicU64>,
@@ -166,6 +166,10 @@ fn shown(name: Option<&str>) -> &str {
 }
 
 fn unreadable(error: io::Error) -> Diagnostic {
+    let error = match error.downcast::<Fault>() {
+        Ok(fault) => return fault.into_error(),
+        Err(error) => error,
+    };
     match error.kind() {
         ErrorKind::UnexpectedEof => Diagnostic::error("the compressed data is cut off")
             .help("fetch it again, or wait until it is fully written"),
@@ -199,6 +203,10 @@ impl Inlet for Feeder<'_> {
 
     fn expect(&self, bytes: u64) {
         self.shared.expected.fetch_add(bytes, Relaxed);
+    }
+
+    fn supervisor(&self) -> Arc<dyn Supervisor> {
+        Arc::new(Overseer(self.shared.clone()))
     }
 }
 

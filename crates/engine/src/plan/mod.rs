@@ -90,7 +90,7 @@ impl Plan {
     /// output, as JSON. `secrets` gathers what messages must leave out, also when this fails.
     pub fn new(text: &str, registry: Arc<Registry>, secrets: Arc<Secrets>) -> Result<Self> {
         let compiled = weir_api::compile(text, &registry, &secrets)?;
-        let (segments, stages, endless) = build::plan(compiled.block, text, &registry)?;
+        let (segments, stages, endless) = build::plan(compiled.block, &secrets.blank(text), &registry)?;
         Ok(Self {
             registry,
             secrets,
