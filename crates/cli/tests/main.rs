@@ -14,6 +14,8 @@ mod normalize;
 mod operators;
 mod packets;
 mod registry;
+mod services;
 mod sniffing;
+#[allow(dead_code)]
 mod support;
 mod text;

@@ -78,16 +78,22 @@ impl Folder {
     }
 
     pub fn start(&self, arguments: &[&str]) -> Child {
-        Command::new(env!("CARGO_BIN_EXE_weir"))
+        self.command(env!("CARGO_BIN_EXE_weir"), arguments).spawn().unwrap()
+    }
+
+    /// A program that runs here with the settings of a test: quick retries, and no proxy.
+    pub fn command(&self, program: &str, arguments: &[&str]) -> Command {
+        let mut command = Command::new(program);
+        command
             .args(arguments)
             .current_dir(&self.work)
             .env("WEIR_STATE", self.state.path())
             .envs([("TZ", "UTC"), ("TOKEN", SECRET), ("REGION", "north")])
+            .envs([("WEIR_RETRY_DELAY", "4ms"), ("NO_PROXY", "*")])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap()
+            .stderr(Stdio::piped());
+        command
     }
 
     pub fn feed(&self, arguments: &[&str], input: impl AsRef<[u8]>) -> Exit {

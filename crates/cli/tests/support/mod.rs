@@ -1,8 +1,11 @@
 //! Ways to run weir, and input to run it on.
 
 pub mod binary;
+pub mod contract;
 pub mod generate;
 pub mod mocks;
+pub mod proxy;
+pub mod services;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
