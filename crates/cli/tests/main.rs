@@ -15,7 +15,9 @@ mod operators;
 mod packets;
 mod parquet;
 mod registry;
+mod services;
 mod sniffing;
 mod store;
+#[allow(dead_code)]
 mod support;
 mod text;
