@@ -2,17 +2,21 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
+use std::num::NonZeroU64;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use crate::{Batch, Diagnostic, Result, Template, Wishes};
+use crate::{Batch, Diagnostic, Options, Result, Size, Template, Wishes};
 
 /// Why one attempt failed.
 #[derive(Debug)]
 pub enum Fault {
     /// The engine tries again, after backing off for at least `after`.
     Retry { cause: String, after: Option<Duration> },
+    /// A sink has waited a moment for a peer to come or to catch up. The engine calls it again at once,
+    /// and does not give up.
+    Waiting(String),
     /// This data will never be accepted.
     Reject(String),
     /// The pipeline cannot work.
@@ -38,7 +42,7 @@ impl Fault {
 impl std::fmt::Display for Fault {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         out.write_str(match self {
-            Self::Retry { cause, .. } | Self::Reject(cause) => cause,
+            Self::Retry { cause, .. } | Self::Waiting(cause) | Self::Reject(cause) => cause,
             Self::Fatal(error) => error.message(),
             Self::Closed => "the run has stopped",
         })
@@ -59,6 +63,12 @@ pub trait Source: Send + Sync {
 
     /// Feeds `inlet` for the life of one connection, on a thread of its own. `Ok` ends the input.
     fn run(&self, inlet: &dyn Inlet) -> Result<(), Fault>;
+
+    /// Whether it notices [`Supervisor::is_stopping`], hands over what has reached this machine, and ends.
+    /// It then gets a moment for that.
+    fn drains(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -82,6 +92,14 @@ pub enum Content {
 pub trait Inlet: Sync {
     /// Reads one whole object as a lane. Its name and first bytes imply its codec, encoding and format.
     fn pour(&self, name: Option<&str>, content: Content) -> Result<(), Fault>;
+
+    /// Reads what one of many peers sends as a lane, which is JSON unless a format is given. A fault ends only
+    /// this lane, and its unfinished record is rejected. Bytes that are not read as events are taken from one
+    /// peer at a time.
+    fn serve(&self, peer: &str, stream: Stream) -> Result<(), Fault>;
+
+    /// Like [`serve`](Self::serve), for a message that is a whole input.
+    fn serve_whole(&self, peer: &str, message: Vec<u8>) -> Result<(), Fault>;
 
     /// Opens a lane for UTF-8 bytes that arrive bit by bit: a connection or a partition.
     fn open(&self, name: &str) -> Result<Box<dyn Lane + '_>, Fault>;
@@ -115,6 +133,15 @@ pub trait Supervisor: Send + Sync {
 }
 
 impl dyn Supervisor {
+    /// Fails with [`Fault::Closed`] if the run stops first.
+    pub fn sleep_until(&self, until: Instant) -> Result<(), Fault> {
+        while !self.is_stopping() {
+            let Some(left) = until.checked_duration_since(Instant::now()) else { return Ok(()) };
+            std::thread::sleep(left.min(Duration::from_millis(100)));
+        }
+        Err(Fault::Closed)
+    }
+
     /// Repeats a step in the middle of a source's work, where starting over would repeat events.
     pub fn persist<T>(&self, mut attempt: impl FnMut() -> Result<T, Fault>) -> Result<T, Fault> {
         let mut failures = 0;
@@ -170,7 +197,7 @@ impl Drop for Ack {
 pub enum Target {
     /// Named byte objects, which are safe once they are synced or committed.
     Objects(Destination),
-    /// One message for each event, safe once it is sent.
+    /// Messages, which are safe once they are sent.
     Messages(Box<dyn Sink>),
 }
 
@@ -245,15 +272,75 @@ pub trait Output: Write + Send {
 pub trait Sink: Send + Sync {
     fn limits(&self) -> Limits;
 
+    fn framing(&self) -> Framing {
+        Framing::Events
+    }
+
+    /// Implies the codec and format, as a file's name does.
+    fn name(&self) -> &str {
+        ""
+    }
+
+    /// Called before the run reads anything, with the media type of what it will send.
+    fn open(&self, _media_type: &'static str) -> Result<()> {
+        Ok(())
+    }
+
     /// Makes one attempt. Messages that are not listed as refused have been accepted.
     fn send(&self, messages: &[&[u8]]) -> Result<Vec<Refusal>, Fault>;
+
+    /// Called after the last message, to let what is on its way arrive.
+    fn finish(&self) -> Result<(), Fault> {
+        Ok(())
+    }
 }
 
-/// The most that one call to [`Sink::send`] may carry.
+/// What a batch of events becomes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Framing {
+    /// A message for each event, with no header or line break.
+    Events,
+    /// One message that stands by itself, header and all. It is accepted or refused whole.
+    Documents,
+    /// One message that is the next part of a single document, which begins anew after [`Fault::Retry`].
+    /// Only this framing also takes bytes that were never events.
+    Stream,
+}
+
+/// When a batch is full.
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub messages: usize,
     pub bytes: usize,
+    /// How long its first event may wait. A batch also leaves when a source waits to be acknowledged.
+    pub age: Duration,
+    /// An event of more bytes is rejected. One that is only larger than a batch is sent alone.
+    pub largest: usize,
+}
+
+/// The options of every sink whose batches the user may size.
+#[derive(Options)]
+pub struct Batching {
+    /// The most events in a batch.
+    batch_events: Option<NonZeroU64>,
+    /// The most bytes in a batch, before compression, up to 64Mi. A larger event is sent alone.
+    batch_bytes: Option<Size>,
+    /// How long an event may wait for its batch to fill. It leaves sooner if a source waits to be acknowledged.
+    batch_age: Option<Duration>,
+}
+
+impl Batching {
+    pub fn over(&self, defaults: Limits) -> Result<Limits> {
+        if self.batch_bytes.is_some_and(|size| size.0 > crate::MAX_RECORD as u64) {
+            return Err(Diagnostic::error("`--batch-bytes` is above the limit of 64Mi"));
+        }
+        Ok(Limits {
+            messages: self.batch_events.map_or(defaults.messages, |count| count.get() as usize),
+            bytes: self.batch_bytes.map_or(defaults.bytes, |size| size.0 as usize),
+            age: self.batch_age.unwrap_or(defaults.age),
+            ..defaults
+        })
+    }
 }
 
 pub struct Refusal {

@@ -161,6 +161,11 @@ pub trait Writer: Send + Sync {
         false
     }
 
+    /// What HTTP calls its output.
+    fn media_type(&self) -> &'static str {
+        if self.is_binary() { "application/octet-stream" } else { "text/plain; charset=utf-8" }
+    }
+
     /// Whether its output is something other than lines of text.
     fn is_binary(&self) -> bool {
         false

@@ -2,6 +2,9 @@
 //!
 //! A part makes one attempt at one thing. Every loop, thread and retry belongs to the engine.
 
+// The derives name this crate as others see it.
+extern crate self as weir_api;
+
 mod aggregate;
 mod ahead;
 mod argument;
@@ -22,8 +25,8 @@ pub use aggregate::{Aggregate, AggregateDef, AnyAggregate, Column, Room};
 pub use ahead::{Ahead, Emit, STACK};
 pub use argument::{Argument, Lambda, Literal, Prepare, Rest, Returned};
 pub use connector::{
-    Ack, Content, Destination, Fault, Inlet, Lane, Limits, Mode, Outcome, Output, Refusal, Rotation, Saver,
-    Sink, Source, SourceFacts, Stream, Supervisor, Target,
+    Ack, Batching, Content, Destination, Fault, Framing, Inlet, Lane, Limits, Mode, Outcome, Output, Refusal,
+    Rotation, Saver, Sink, Source, SourceFacts, Stream, Supervisor, Target,
 };
 pub use context::{Context, Event, Events, Notes, Origin, Rejection, Warning};
 pub use expr::{Aggregation, Env, Expr, FieldRef, FieldTest, SchemaTest, Sieve, Template, Term, Watch};
@@ -34,7 +37,9 @@ pub use format::{
 pub use function::{Callable, FunctionDef, FunctionParam, Given, Stop, callable};
 pub use operator::{AnyOperator, Demand, Drain, Facts, Flow, Operator, State, Transform, Turn};
 pub use options::{Args, Assignment, Codec, FromArg, FromArgs, FromWord, Options, Size, SortKey};
-pub use registry::{CodecDef, ConnectorDef, Example, FormatDef, OperatorDef, Part, Registry, summary};
+pub use registry::{
+    Aspect, CodecDef, ConnectorDef, Example, FormatDef, OperatorDef, Part, Registry, Rows, summary,
+};
 pub use scope::{Compiled, Scope, compile};
 pub use secret::{Secret, Secrets, names_secret, redact};
 pub use step::{Block, Stage, Step};

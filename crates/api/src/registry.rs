@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::{
     AggregateDef, Args, Compressor, FunctionDef, Grammar, Kind, Operator, Options, Param, Reader, Result,
-    Scope, Source, Step, Stream, Target, Transform, Writer,
+    Scope, Source, Step, Stream, Target, Transform, Value, Writer,
 };
 
 /// Something that is made from arguments.
@@ -86,7 +86,15 @@ pub struct ConnectorDef {
     pub examples: Vec<Example>,
     /// Pipelines that need a peer, so that the tests of the reference check them without running them.
     pub remote_examples: &'static [&'static str],
+    /// What it adds to `show`.
+    pub aspect: Option<Aspect>,
 }
+
+/// A name for `show`, and what gives its events.
+pub type Aspect = (&'static str, fn(Rows) -> Result<()>);
+
+/// Takes each event as a list of fields.
+pub type Rows<'r> = &'r mut dyn FnMut(&[(&str, Value)]);
 
 #[derive(Default)]
 pub struct FormatDef {
@@ -110,6 +118,15 @@ pub struct CodecDef {
     /// Reads every member, and fails on one that is cut off.
     pub decoder: fn(BufReader<Stream>) -> io::Result<Stream>,
     pub encoder: fn(u32) -> io::Result<Box<dyn Compressor>>,
+}
+
+impl CodecDef {
+    /// Makes one whole member.
+    pub fn compress(&self, bytes: &[u8], level: u32) -> io::Result<Vec<u8>> {
+        let mut member = (self.encoder)(level)?;
+        member.input().write_all(bytes)?;
+        member.finish()
+    }
 }
 
 #[derive(Default)]

@@ -5,7 +5,7 @@ use std::ops::Range;
 use parking_lot::Mutex;
 
 use crate::ast::Arg;
-use crate::{FromArg, Registry, Result, Scope, Takes, Value};
+use crate::{FromArg, Param, Place, Registry, Result, Scope, Takes, Value};
 
 /// Masking anything shorter wherever it occurs would garble messages. Its place in the pipeline is still blanked.
 const SHORTEST: usize = 4;
@@ -78,11 +78,15 @@ impl Secrets {
     /// Goes by words alone, because the message about a pipeline that does not parse quotes it too.
     pub(crate) fn find_in(&self, pipeline: &str, registry: &Registry) {
         let takes_secret = |word: &str| {
-            word.strip_prefix("--").is_some_and(|name| {
+            word.strip_prefix('-').is_some_and(|name| {
+                let is_spelt = |param: &Param| {
+                    name.strip_prefix('-') == Some(param.name)
+                        || name.parse().is_ok_and(|letter| param.place == Place::Option(Some(letter)))
+                };
                 let sources = registry.connectors.iter().flat_map(|def| &def.source).map(|part| part.params);
                 let targets = registry.connectors.iter().flat_map(|def| &def.target).map(|part| part.params);
                 let mut params = sources.chain(targets).flat_map(|params| params());
-                params.any(|param| param.name == name && param.takes == <Secret as FromArg>::TAKES)
+                params.any(|param| is_spelt(&param) && param.takes == <Secret as FromArg>::TAKES)
             })
         };
         let (mut places, mut previous, mut in_connector) = (self.places.lock(), "", false);

@@ -1,24 +1,26 @@
 //! Sinks that take each event as a message.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
-use weir_api::{Diagnostic, Fault, Limits, Refusal, Sink, Target};
+use weir_api::{Diagnostic, Fault, Limits, Outcome, Refusal, Sink, Target};
 use weir_engine::Report;
 
-use crate::support::mocks::{assert_complete, brisk, poured, run_between};
+use crate::support::mocks::{Answers, assert_complete, brisk, poured, run_between, script};
 
 /// Gets the number of the attempt and its messages.
 type Answer = fn(usize, &[&[u8]]) -> Result<Vec<Refusal>, Fault>;
 
 struct Broker {
     answer: Answer,
+    age: Duration,
     attempts: Arc<Mutex<Vec<String>>>,
 }
 
 impl Sink for Broker {
     fn limits(&self) -> Limits {
-        Limits { messages: 4, bytes: 10 }
+        Limits { messages: 4, bytes: 10, age: self.age, largest: 10 }
     }
 
     fn send(&self, messages: &[&[u8]]) -> Result<Vec<Refusal>, Fault> {
@@ -31,7 +33,8 @@ impl Sink for Broker {
 /// Sends each word, and returns the attempts that were made.
 fn send(words: &str, answer: Answer) -> (Vec<String>, Report) {
     let attempts = Arc::<Mutex<_>>::default();
-    let target = Target::Messages(Box::new(Broker { answer, attempts: attempts.clone() }));
+    let target =
+        Target::Messages(Box::new(Broker { answer, age: Duration::ZERO, attempts: attempts.clone() }));
     let source = poured(words.replace(' ', "\n") + "\n");
     let report = run_between(source, "from mock read lines | to mock write lines", target, brisk());
     (attempts.lock().clone(), report)
@@ -78,4 +81,32 @@ fn a_sink_that_cannot_work_fails_the_run_and_leaves_its_events_pending() {
     assert_eq!(report.ending.unwrap_err().message(), "no such topic");
     let (attempts, report) = send("a", |_, _| Err(busy()));
     assert!(attempts.len() == 8 && report.ending.is_err());
+}
+
+#[test]
+fn a_source_is_acknowledged_only_when_the_open_batch_has_been_sent() {
+    let (attempts, answers) = (Arc::<Mutex<Vec<String>>>::default(), Answers::default());
+    let answer: Answer = |attempt, _| if attempt < 2 { Err(busy()) } else { Ok(Vec::new()) };
+    let broker = Broker { answer, age: Duration::MAX, attempts: attempts.clone() };
+    let source = script(true, move |inlet| {
+        inlet.open("lane")?.send(b"a\n", answers.ack(0))?;
+        assert_eq!((answers.settled(1), attempts.lock().len()), (vec![Outcome::Delivered], 3));
+        Ok(())
+    });
+    let target = Target::Messages(Box::new(broker));
+    let report = run_between(source, "from mock read lines | to mock write lines", target, brisk());
+    assert_complete(&report);
+    assert_eq!(report.stages[1].passed, 1);
+}
+
+#[test]
+fn an_event_that_was_held_from_an_earlier_chunk_is_rejected_with_its_text() {
+    let answer: Answer = |_, _| Ok(vec![Refusal { index: 0, fault: Fault::Reject("no".into()) }]);
+    let target = Target::Messages(Box::new(Broker { answer, age: Duration::MAX, attempts: Arc::default() }));
+    let rejects = tempfile::NamedTempFile::new().unwrap();
+    let settings = weir_engine::Settings { chunk: 2, rejects: Some(rejects.path().into()), ..brisk() };
+    let report =
+        run_between(poured("a\nb\nc\n"), "from mock read lines | to mock write lines", target, settings);
+    assert_eq!((report.stages[1].passed, report.stages[1].rejected), (2, 1));
+    assert!(std::fs::read_to_string(rejects).unwrap().contains(r#""reason":"no","data":"a""#));
 }

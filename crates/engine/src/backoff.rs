@@ -19,16 +19,47 @@ const GRACE: u32 = 25;
 pub struct Backoff {
     failures: u32,
     last_attempt: Option<Instant>,
+    /// A source has nothing to deliver, so it gives up as soon as the run is told to stop.
+    is_source: bool,
 }
 
 impl Backoff {
+    pub fn of_source() -> Self {
+        Self { is_source: true, ..Self::default() }
+    }
+
     /// Sleeps before the next attempt: twice as long each time, with jitter, and at least `after`.
     pub fn wait(&mut self, cause: &str, after: Option<Duration>, shared: &Shared) -> Result<()> {
         // An attempt that lasted was a working connection, so its end begins a new series.
         let lasted = shared.plan.endless && self.last_attempt.is_some_and(|start| start.elapsed() > LONGEST);
         self.failures = if lasted { 1 } else { self.failures + 1 };
-        sleep(self.failures, cause, after, shared)?;
+        self.sleep(cause, after, shared)?;
         self.last_attempt = Some(Instant::now());
+        Ok(())
+    }
+
+    fn sleep(&self, cause: &str, after: Option<Duration>, shared: &Shared) -> Result<()> {
+        let failures = self.failures;
+        if failures >= ATTEMPTS && !shared.plan.endless {
+            return Err(Diagnostic::error(format!("gave up after {ATTEMPTS} attempts: {cause}")));
+        }
+        match failures {
+            1 => shared.warn(Diagnostic::warning(format!("{cause}; trying again"))),
+            _ if failures.is_multiple_of(16) => {
+                shared.warn(Diagnostic::warning(format!("{cause}; still trying after {failures} attempts")))
+            }
+            _ => {}
+        }
+        let ceiling = first_delay(shared).saturating_mul(1 << (failures - 1).min(16)).min(LONGEST);
+        let asked = after.unwrap_or_default().min(LONGEST_ASKED);
+        let until = Instant::now() + ceiling.mul_f64(0.5 + fastrand::f64() / 2.0).max(asked);
+        while let Some(left) = until.checked_duration_since(Instant::now()) {
+            if self.is_source && shared.stopping.get().is_some() {
+                return Err(Fault::Closed.into_error());
+            }
+            check_is_running(cause, shared)?;
+            std::thread::sleep(left.min(shared.settings.tick));
+        }
         Ok(())
     }
 }
@@ -46,27 +77,6 @@ pub fn check_is_running(cause: &str, shared: &Shared) -> Result<()> {
     }
 }
 
-fn sleep(failures: u32, cause: &str, after: Option<Duration>, shared: &Shared) -> Result<()> {
-    if failures >= ATTEMPTS && !shared.plan.endless {
-        return Err(Diagnostic::error(format!("gave up after {ATTEMPTS} attempts: {cause}")));
-    }
-    match failures {
-        1 => shared.warn(Diagnostic::warning(format!("{cause}; trying again"))),
-        _ if failures.is_multiple_of(16) => {
-            shared.warn(Diagnostic::warning(format!("{cause}; still trying after {failures} attempts")))
-        }
-        _ => {}
-    }
-    let ceiling = first_delay(shared).saturating_mul(1 << (failures - 1).min(16)).min(LONGEST);
-    let asked = after.unwrap_or_default().min(LONGEST_ASKED);
-    let until = Instant::now() + ceiling.mul_f64(0.5 + fastrand::f64() / 2.0).max(asked);
-    while let Some(left) = until.checked_duration_since(Instant::now()) {
-        check_is_running(cause, shared)?;
-        std::thread::sleep(left.min(shared.settings.tick));
-    }
-    Ok(())
-}
-
 /// The run, as a source sees it.
 pub struct Overseer(pub Arc<Shared>);
 
@@ -81,7 +91,8 @@ impl Supervisor for Overseer {
 
     fn back_off(&self, failures: u32, fault: Fault) -> Result<(), Fault> {
         let Fault::Retry { cause, after } = fault else { return Err(fault) };
-        sleep(failures, &cause, after, &self.0)
+        Backoff { failures, ..Backoff::of_source() }
+            .sleep(&cause, after, &self.0)
             .map_err(|error| if self.is_stopping() { Fault::Closed } else { error.into() })
     }
 }

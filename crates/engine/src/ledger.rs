@@ -99,7 +99,7 @@ impl Ledger {
             self.has_news = true;
             if *supply == Supply::Ended {
                 self.positions.remove(&lane.name);
-            } else if shared.plan.endless {
+            } else if shared.plan.endless && !lane.is_peer {
                 self.positions.insert(lane.name.clone(), entry.offset + entry.bytes.len() as u64);
             }
         }

@@ -22,6 +22,9 @@ use crate::sink::SinkState;
 use crate::worker::Worker;
 use crate::{Plan, Settings, StageCounts};
 
+/// How long a source may take to hand over what it has received, once the run is told to stop.
+const DRAINING: Duration = Duration::from_secs(3);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     Complete,
@@ -258,8 +261,10 @@ impl Shared {
                 if !self.plan.endless {
                     return Ok(Ending::Interrupted);
                 }
-                self.stopping.get_or_init(Instant::now);
-                self.end_input(0);
+                let since = self.stopping.get_or_init(Instant::now);
+                if !self.plan.segments[0].source.drains() || since.elapsed() > DRAINING {
+                    self.end_input(0);
+                }
             }
             if left == 0 {
                 return Ok(Ending::Complete);
@@ -313,13 +318,14 @@ impl Shared {
                 ending = Err(error);
             }
         }
-        for (stage, gate) in self.plan.stages.iter().zip(&self.gates) {
-            let StageGate::Sink(gate) = gate else { continue };
+        for node in self.plan.nodes() {
+            let Action::Sink(plan) = &node.action else { continue };
+            let (stage, gate) = (&self.plan.stages[node.stage], self.sink(node.stage));
             match (gate.seize(), &ending) {
                 (Some(mut sink), Ok(Ending::Complete)) => {
                     ending = sink.commit().map(|()| Ending::Complete).map_err(|error| error.at(stage.span))
                 }
-                (Some(mut sink), _) => sink.abandon(self),
+                (Some(mut sink), _) => sink.abandon(plan, self),
                 (None, _) => ending = ending.and(Ok(Ending::Interrupted)),
             }
         }

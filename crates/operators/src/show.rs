@@ -18,7 +18,7 @@ pub fn definition() -> OperatorDef {
 /// Describes weir itself, as events.
 #[derive(Options)]
 struct Show {
-    /// `operators`, `connectors`, `formats`, `functions`, `mappings` (those of `normalize`) or `version`.
+    /// `operators`, `connectors`, `formats`, `functions`, `mappings` (those of `normalize`), `nics` or `version`.
     #[option(positional)]
     aspect: Listing,
 }
@@ -94,17 +94,23 @@ impl FromArg for Listing {
 
     fn from_arg(arg: &Arg, scope: &Scope) -> Result<Self> {
         let word = String::from_arg(arg, scope)?;
-        let names = ASPECTS.map(|(name, _)| name);
-        let (_, rows) = ASPECTS.iter().find(|(name, _)| *name == word).ok_or_else(|| {
-            Diagnostic::error(format!("there is no aspect named `{word}`"))
-                .help(format!("choose from {}", names.join(", ")))
-                .suggest(&word, names)
-        })?;
+        let added = || scope.registry().connectors.iter().filter_map(|def| def.aspect);
         let mut lines = Vec::new();
-        rows(scope.registry(), &mut |pairs| {
+        let mut row = |pairs: &[(&str, Value)]| {
             json::write_record(Record::from_pairs(pairs.iter().copied(), &Arena::new()), &mut lines);
             lines.push(b'\n');
-        });
+        };
+        if let Some((_, rows)) = ASPECTS.iter().find(|(name, _)| *name == word) {
+            rows(scope.registry(), &mut row);
+        } else if let Some((_, rows)) = added().find(|(name, _)| *name == word) {
+            rows(&mut row)?;
+        } else {
+            let names: Vec<_> =
+                ASPECTS.iter().map(|(name, _)| *name).chain(added().map(|(name, _)| name)).collect();
+            return Err(Diagnostic::error(format!("there is no aspect named `{word}`"))
+                .help(format!("choose from {}", names.join(", ")))
+                .suggest(&word, names));
+        }
         Ok(Self(lines))
     }
 }

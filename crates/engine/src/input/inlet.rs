@@ -15,7 +15,7 @@ use weir_api::{
     Ack, Batch, Content, Diagnostic, Fault, Inlet, Reader, Result, Sieve, Stream, Supervisor, Supply, Wishes,
 };
 
-use super::{Intake, Lane, Work, sniff};
+use super::{Block, Intake, Lane, Work, sniff};
 use crate::backoff::{Backoff, Overseer};
 
 use crate::run::Shared;
@@ -24,17 +24,18 @@ use crate::run::Shared;
 pub fn drive_source(shared: &Arc<Shared>, index: usize) {
     let (segment, intake) = (&shared.plan.segments[index], &shared.segments[index].intake);
     let received = if index == 0 { shared.received.clone() } else { Arc::default() };
-    let inlet = Feeder { shared, segment, intake, received, readers: Mutex::default() };
-    let mut backoff = Backoff::default();
+    let inlet =
+        Feeder { shared, segment, intake, received, readers: Mutex::default(), raw_turn: Mutex::default() };
+    let mut backoff = Backoff::of_source();
     let outcome = loop {
         match segment.source.run(&inlet) {
             Ok(()) | Err(Fault::Closed) => break Ok(()),
-            Err(fault @ (Fault::Fatal(_) | Fault::Reject(_))) => break Err(fault.into_error()),
             Err(Fault::Retry { cause, after }) => {
                 if let Err(error) = backoff.wait(&cause, after, shared) {
-                    break Err(error);
+                    break if shared.stopping.get().is_some() { Ok(()) } else { Err(error) };
                 }
             }
+            Err(fault) => break Err(fault.into_error()),
         }
     };
     if let Err(error) = outcome {
@@ -51,6 +52,8 @@ struct Feeder<'r> {
     received: Arc<AtomicU64>,
     /// One reader for each implied format, so that workers keep their decoders from file to file.
     readers: Mutex<Vec<(&'static str, Arc<dyn Reader>)>>,
+    /// Held by the peer whose bytes are passed on as they are.
+    raw_turn: Mutex<()>,
 }
 
 impl Feeder<'_> {
@@ -143,7 +146,23 @@ impl Feeder<'_> {
         })
     }
 
-    fn pump(&self, lane: &Arc<Lane>, mut stream: Stream) -> Result<(), Fault> {
+    fn pump_peer(&self, peer: &str, stream: Stream, may_pause: bool) -> Result<(), Fault> {
+        let Prepared::Stream(lane, stream) = self.unwrap(None, stream).map_err(|error| error.about(peer))?
+        else {
+            unreachable!("only a file is divided");
+        };
+        let lane = lane.of_peer(peer);
+        let _turn = lane.reader.is_none().then(|| self.raw_turn.lock());
+        let outcome = self.pump(&lane, stream, may_pause);
+        if outcome.is_err() && !lane.is_scanned() {
+            lane.break_off();
+            let (block, ack) = (Block::default(), Ack::default());
+            self.intake.push(Work::Bytes { lane, block, supply: Supply::Ended, ack })?;
+        }
+        outcome
+    }
+
+    fn pump(&self, lane: &Arc<Lane>, mut stream: Stream, may_pause: bool) -> Result<(), Fault> {
         if lane.is_scanned() {
             let mut file = tempfile::tempfile()
                 .map_err(|error| Diagnostic::from(error).about("cannot make a temporary file"))?;
@@ -153,7 +172,6 @@ impl Feeder<'_> {
             _ = self.received.try_update(Relaxed, Relaxed, |bytes| Some(bytes.saturating_sub(length)));
             return self.scan(lane, file);
         }
-        let may_pause = self.may_pause();
         loop {
             let mut block = self.intake.spare_block();
             let (room, mut length) = (block.room(self.shared.settings.chunk), 0);
@@ -174,6 +192,7 @@ impl Feeder<'_> {
             if ending? == Supply::Ended {
                 return Ok(());
             }
+            lane.check_is_readable()?;
         }
     }
 }
@@ -211,7 +230,7 @@ impl Inlet for Feeder<'_> {
                 self.scan(&lane, Arc::into_inner(file).expect("the file is not shared yet"))
             }
             Prepared::Divided(work) => self.intake.push(work),
-            Prepared::Stream(lane, stream) => self.pump(&lane, stream),
+            Prepared::Stream(lane, stream) => self.pump(&lane, stream, self.may_pause()),
         }
     }
 
@@ -236,6 +255,14 @@ impl Inlet for Feeder<'_> {
 
     fn state(&self) -> Option<&Path> {
         self.shared.settings.state.as_deref()
+    }
+
+    fn serve(&self, peer: &str, stream: Stream) -> Result<(), Fault> {
+        self.pump_peer(peer, stream, true)
+    }
+
+    fn serve_whole(&self, peer: &str, message: Vec<u8>) -> Result<(), Fault> {
+        self.pump_peer(peer, Box::new(io::Cursor::new(message)), false)
     }
 
     fn open(&self, name: &str) -> Result<Box<dyn weir_api::Lane + '_>, Fault> {

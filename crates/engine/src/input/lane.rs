@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use weir_api::{Ack, Context, Diagnostic, MAX_RECORD, Piece, Reader, Rejection, Result, Splitter, Supply};
@@ -21,6 +22,12 @@ pub struct Lane {
     pub reader: Option<Arc<dyn Reader>>,
     /// How many line breaks are done with. Only the ledger touches it.
     pub lines: AtomicU64,
+    /// It is one peer's among many: it has no position to resume from, and its faults do not end the run.
+    pub is_peer: bool,
+    /// The peer's bytes ended in a fault.
+    is_broken_off: AtomicBool,
+    /// Why no more of the peer's bytes can be cut into records.
+    unreadable: OnceLock<Diagnostic>,
     cutting: Mutex<Cutting>,
 }
 
@@ -66,6 +73,9 @@ impl Lane {
             name: name.to_owned(),
             reader,
             lines: AtomicU64::new(0),
+            is_peer: false,
+            is_broken_off: false.into(),
+            unreadable: OnceLock::new(),
             cutting: Mutex::new(cutting),
         })
     }
@@ -74,12 +84,52 @@ impl Lane {
         self.reader.as_ref().is_some_and(|reader| reader.scanner().is_some())
     }
 
+    /// Gives a new lane to a peer.
+    pub fn of_peer(self: Arc<Self>, peer: &str) -> Arc<Self> {
+        let lane = Arc::into_inner(self).expect("the lane is not shared yet");
+        Arc::new(Self { name: peer.to_owned(), is_peer: true, ..lane })
+    }
+
+    /// Makes the end of the lane reject its unfinished record, rather than read it.
+    pub fn break_off(&self) {
+        self.is_broken_off.store(true, Relaxed);
+    }
+
+    pub fn check_is_readable(&self) -> Result<()> {
+        self.unreadable.get().cloned().map_or(Ok(()), Err)
+    }
+
     pub fn has_tail(&self) -> bool {
         self.cutting.try_lock().is_some_and(|cutting| !cutting.tail.is_empty())
     }
 
     /// Joins the block to the tail, and cuts off the whole records. Blocks must come in order.
     pub fn cut(&self, block: &mut Block, supply: Supply, ack: Ack, cx: &Context) -> Cutout {
+        if !self.is_peer {
+            return self.cut_records(block, supply, ack, cx);
+        }
+        let reject = |bytes: &[u8], reason: &str| {
+            let data = Some(bytes[..bytes.len().min(EXCERPT)].to_vec());
+            let rejection = Rejection { origin: Default::default(), data, reason: reason.to_owned() };
+            cx.notes.borrow_mut().rejections.extend((!bytes.is_empty()).then_some(rejection));
+        };
+        if let Some(error) = self.unreadable.get() {
+            reject(&block.buffer[block.bytes.clone()], error.message());
+            return Cutout::default();
+        }
+        let is_broken_off = supply == Supply::Ended && self.is_broken_off.load(Relaxed);
+        let supply = if is_broken_off { Supply::Paused(Duration::MAX) } else { supply };
+        let mut cutout = self.cut_records(block, supply, ack, cx);
+        let reason = match cutout.failure.take() {
+            Some(error) => self.unreadable.get_or_init(|| error).message(),
+            None if is_broken_off => "the connection was broken off inside this record",
+            None => return cutout,
+        };
+        reject(&std::mem::take(&mut self.cutting.lock().tail), reason);
+        cutout
+    }
+
+    fn cut_records(&self, block: &mut Block, supply: Supply, ack: Ack, cx: &Context) -> Cutout {
         let cutting = &mut *self.cutting.lock();
         let (offset, length) = (cutting.offset, cutting.tail.len() + block.bytes.len());
         if ack.is_awaited() {

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 
 use weir_api::{
-    Block, CodecDef, Diagnostic, Fields, Registry, Result, SourceFacts, Span, Stage, Step, Target, Writer,
+    Block, CodecDef, Diagnostic, Fields, Framing, Registry, Result, SourceFacts, Span, Stage, Step, Target,
+    Writer,
 };
 
 use super::{Action, Bridge, Node, Ordered, Reading, Segment, SinkPlan, StageInfo};
@@ -295,7 +296,7 @@ impl Planner<'_> {
         let span = first.to(last);
         let (format, named_codec) = match &target {
             Target::Objects(destination) => self.registry.implied_by(&destination.name.outline()),
-            Target::Messages(_) => (None, None),
+            Target::Messages(sink) => self.registry.implied_by(sink.name()),
         };
         let writer = match printing {
             Printing::Bytes => None,
@@ -325,10 +326,10 @@ impl Planner<'_> {
             Target::Objects(destination) => {
                 destination.name.as_fixed().is_none() || destination.rotation.is_set()
             }
-            Target::Messages(_) if codec.is_some() => {
+            Target::Messages(sink) if codec.is_some() && sink.framing() == Framing::Events => {
                 return Err(Diagnostic::error("messages cannot be compressed one by one").at(span));
             }
-            Target::Messages(_) => true,
+            Target::Messages(sink) => sink.framing() != Framing::Stream,
         };
         if needs_events && plan.writer.is_none() {
             return Err(Diagnostic::error(

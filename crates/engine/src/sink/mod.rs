@@ -6,6 +6,7 @@ mod stream;
 
 use std::ops::Range;
 
+use messages::Outbox;
 use objects::Objects;
 use weir_api::state::Strings;
 use weir_api::{Destination, Diagnostic, Event, Events, Printed, Refused, Result, Setting, Target};
@@ -29,6 +30,7 @@ pub struct SinkState {
     phase: Phase,
     objects: Objects,
     is_whole: bool,
+    outbox: Outbox,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,7 +62,10 @@ impl SinkState {
         if let Target::Objects(destination) = &plan.target {
             objects.open_fixed(plan, destination, settings)?;
         }
-        Ok(Self { phase: Phase::Open, objects, is_whole: plan.is_whole() })
+        if let Target::Messages(sink) = &plan.target {
+            messages::open(&**sink, plan)?;
+        }
+        Ok(Self { phase: Phase::Open, objects, is_whole: plan.is_whole(), outbox: Outbox::default() })
     }
 
     /// Makes the output final. Every sink of the run has been sealed.
@@ -72,11 +77,14 @@ impl SinkState {
     }
 
     /// Undoes what is not published. What is published gets the rest of its records first.
-    pub fn abandon(&mut self, shared: &Shared) {
+    pub fn abandon(&mut self, plan: &SinkPlan, shared: &Shared) {
         if self.phase == Phase::Open && shared.is_live.load(std::sync::atomic::Ordering::Relaxed) {
             // The run has already failed, and its first error is the one to report.
             let sealed = if self.is_whole { self.objects.seal(shared) } else { Ok(()) };
             _ = sealed.and_then(|()| self.objects.publish(false, shared));
+            if let Target::Messages(sink) = &plan.target {
+                _ = self.outbox.courier(plan, &**sink, shared).finish();
+            }
         }
         self.objects = Objects::new(false);
     }
@@ -127,7 +135,9 @@ impl<'a> Pass<'a> {
                 }
                 let mut refused = Refused::new();
                 match &plan.target {
-                    Target::Messages(sink) => refused = messages::send(&**sink, printed, self.shared)?,
+                    Target::Messages(sink) => {
+                        refused = state.outbox.courier(plan, &**sink, self.shared).add(printed)?
+                    }
                     Target::Objects(destination) => {
                         for (name, records) in runs(destination, names.as_ref(), index * SLICE, slice.len()) {
                             refused.extend(state.objects.add(
@@ -139,9 +149,9 @@ impl<'a> Pass<'a> {
                                 self.shared,
                             )?);
                         }
+                        written += slice.len() - refused.len();
                     }
                 }
-                written += slice.len() - refused.len();
                 refused.into_iter().for_each(|(record, reason)| cx.reject_event(&slice[record], reason));
             }
             self.keep_up(state, plan, ending)
@@ -156,6 +166,8 @@ impl<'a> Pass<'a> {
                 }
             }
         }
+        written += std::mem::take(&mut state.outbox.sent);
+        cx.notes.borrow_mut().rejections.append(&mut state.outbox.rejections);
         self.outcome.is_wanted |= state.phase != Phase::Closed;
         self.outcome.unfinished |= matches!(state.phase, Phase::Open | Phase::Failed);
         if state.is_whole && matches!(self.moment, Moment::Barrier(_)) {
@@ -169,6 +181,15 @@ impl<'a> Pass<'a> {
 
     /// Does what the item asks for apart from its events.
     fn keep_up(&self, state: &mut SinkState, plan: &SinkPlan, ending: bool) -> Result<(), Halt> {
+        if let Target::Messages(sink) = &plan.target {
+            let mut courier = state.outbox.courier(plan, &**sink, self.shared);
+            courier.add_raw(self.raw)?;
+            if ending {
+                courier.finish()?;
+            } else if matches!(self.moment, Moment::Barrier(_)) || courier.is_due() {
+                courier.flush()?;
+            }
+        }
         let objects = &mut state.objects;
         objects.add_raw(self.raw)?;
         if ending {

@@ -16,6 +16,10 @@ impl Writer for WriteJson {
         true
     }
 
+    fn media_type(&self) -> &'static str {
+        "application/x-ndjson"
+    }
+
     fn print<'a>(&self, events: &[Event<'a>], setting: &Setting, out: &mut Printed, cx: &'a Context) {
         let style = Style { pretty: self.pretty, colour: setting.colour, arena: &cx.arena };
         for event in events {
