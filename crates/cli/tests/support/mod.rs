@@ -4,8 +4,11 @@ pub mod binary;
 pub mod contract;
 pub mod generate;
 pub mod mocks;
+pub mod namespace;
 pub mod proxy;
+pub mod running;
 pub mod services;
+pub mod web;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};

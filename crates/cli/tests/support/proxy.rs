@@ -25,12 +25,12 @@ pub enum Trouble {
 
 pub struct Proxy {
     pub port: u16,
+    socket: Arc<Socket>,
+    upstream: u16,
     state: Arc<State>,
 }
 
 struct State {
-    socket: Socket,
-    upstream: u16,
     trouble: Trouble,
     strikes: AtomicUsize,
     is_dropped: AtomicBool,
@@ -41,8 +41,8 @@ impl Proxy {
         let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
         socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into()).unwrap();
         let port = socket.local_addr().unwrap().as_socket().unwrap().port();
-        let state = State { socket, upstream, trouble, strikes: 0.into(), is_dropped: false.into() };
-        let proxy = Self { port, state: Arc::new(state) };
+        let state = State { trouble, strikes: 0.into(), is_dropped: false.into() };
+        let proxy = Self { port, socket: Arc::new(socket), upstream, state: Arc::new(state) };
         if trouble != Trouble::Refuse {
             proxy.mend();
         }
@@ -51,12 +51,12 @@ impl Proxy {
 
     /// Begins to take connections.
     pub fn mend(&self) {
-        let state = self.state.clone();
-        state.socket.listen(128).unwrap();
+        let (socket, upstream, state) = (self.socket.clone(), self.upstream, self.state.clone());
+        socket.listen(128).unwrap();
         thread::spawn(move || {
-            while let Ok((client, _)) = state.socket.accept() {
+            while let Ok((client, _)) = socket.accept() {
                 let state = state.clone();
-                thread::spawn(move || state.relay(client.into()));
+                thread::spawn(move || state.relay(client.into(), upstream));
             }
         });
     }
@@ -71,7 +71,7 @@ impl Drop for Proxy {
     fn drop(&mut self) {
         self.state.is_dropped.store(true, SeqCst);
         // This ends `accept`, and fails if the proxy never listened.
-        _ = self.state.socket.shutdown(Shutdown::Both);
+        _ = self.socket.shutdown(Shutdown::Both);
     }
 }
 
@@ -80,7 +80,7 @@ impl State {
         self.strikes.fetch_add(1, SeqCst)
     }
 
-    fn relay(&self, mut client: TcpStream) -> io::Result<()> {
+    fn relay(self: &Arc<Self>, mut client: TcpStream, upstream: u16) -> io::Result<()> {
         if let Trouble::Answer(status) = self.trouble
             && self.strike() < 2
         {
@@ -91,7 +91,7 @@ impl State {
             )?;
             return io::copy(&mut client, &mut io::sink()).map(drop);
         }
-        let server = TcpStream::connect((Ipv4Addr::LOCALHOST, self.upstream))?;
+        let server = TcpStream::connect((Ipv4Addr::LOCALHOST, upstream))?;
         let is_reset = AtomicBool::new(false);
         thread::scope(|scope| {
             for (from, to) in [(&client, &server), (&server, &client)] {
@@ -115,7 +115,18 @@ impl State {
         Ok(())
     }
 
-    fn copy(&self, mut from: &TcpStream, mut to: &TcpStream) -> io::Result<()> {
+    /// Puts itself in the way of the data connection that an FTP server offers.
+    fn redirect_passive(self: &Arc<Self>, reply: &[u8]) -> Option<String> {
+        let numbers = std::str::from_utf8(reply).ok()?.strip_prefix("227 ")?.split(['(', ')']).nth(1)?;
+        let upstream =
+            numbers.split(',').skip(4).fold(0, |port, byte| port * 256 + byte.parse::<u16>().unwrap());
+        let ((listener, port), state) = (super::services::listener(), self.clone());
+        thread::spawn(move || state.relay(listener.accept()?.0, upstream));
+        // The host is one that a client must not believe, since nothing listens there.
+        Some(format!("227 Passive (127,0,0,2,{},{})\r\n", port / 256, port % 256))
+    }
+
+    fn copy(self: &Arc<Self>, mut from: &TcpStream, mut to: &TcpStream) -> io::Result<()> {
         to.set_nodelay(true)?;
         let (mut buffer, mut carried) = (vec![0; 64 << 10], 0);
         loop {
@@ -126,7 +137,8 @@ impl State {
                 _ => buffer.len(),
             };
             let count @ 1.. = from.read(&mut buffer[..most])? else { return Ok(()) };
-            to.write_all(&buffer[..count])?;
+            let redirected = self.redirect_passive(&buffer[..count]);
+            to.write_all(redirected.as_ref().map_or(&buffer[..count], String::as_bytes))?;
             carried += count;
             match self.trouble {
                 Trouble::Slow => {
@@ -140,6 +152,7 @@ impl State {
                     while !self.is_dropped.load(SeqCst) {
                         thread::sleep(Duration::from_millis(10));
                     }
+                    return Err(io::ErrorKind::TimedOut.into());
                 }
                 _ => {}
             }

@@ -51,7 +51,7 @@ pub fn free_port() -> u16 {
 
 /// Whether something listens on an IPv4 port, without connecting to it. `protocol` is `tcp` or `udp`.
 pub fn is_bound(protocol: &str, port: u16) -> bool {
-    let sockets = fs::read_to_string(format!("/proc/net/{protocol}")).unwrap();
+    let sockets = fs::read_to_string(format!("/proc/thread-self/net/{protocol}")).unwrap();
     sockets.contains(&format!(":{port:04X} 00000000:0000"))
 }
 
@@ -133,6 +133,22 @@ pub fn azurite() -> Option<Server> {
 pub fn oauth2_mock() -> Option<Server> {
     Some(Server::start(program("npm/node_modules/.bin/oauth2-mock-server")?, |command, port, _| {
         command.args(["-a", "127.0.0.1", "-p", &port.to_string()]);
+    }))
+}
+
+/// Lets anyone read its folder. `settings` are further lines of its configuration; its certificate is from [`certificates`].
+pub fn vsftpd(settings: &str) -> Option<Server> {
+    Some(Server::start(program("vsftpd/usr/sbin/vsftpd")?, |command, port, folder| {
+        certificates(folder);
+        let folder = folder.display();
+        let configuration = format!(
+            "listen=YES listen_address=127.0.0.1 listen_port={port} run_as_launching_user=YES seccomp_sandbox=NO
+             ftp_username=nobody isolate=NO isolate_network=NO anonymous_enable=YES anon_root={folder} anon_world_readable_only=NO
+             rsa_cert_file={folder}/server.pem rsa_private_key_file={folder}/server.key {settings}"
+        );
+        let path = format!("{folder}/vsftpd.conf");
+        fs::write(&path, configuration.split_whitespace().collect::<Vec<_>>().join("\n")).unwrap();
+        command.arg(path);
     }))
 }
 

@@ -1,0 +1,27 @@
+//! Connectors for the web and the wire.
+
+mod ftp;
+mod http;
+mod location;
+mod nic;
+mod notices;
+mod socket;
+mod tcp;
+mod udp;
+mod unix;
+mod zmq;
+
+use std::time::Duration;
+
+use weir_api::ConnectorDef;
+
+/// How long a call blocks before it looks whether the run is stopping.
+const GLANCE: Duration = Duration::from_millis(100);
+
+pub fn connectors() -> Vec<ConnectorDef> {
+    let mut all = vec![tcp::definition(), udp::definition(), unix::definition()];
+    all.extend(http::definitions());
+    all.extend(ftp::definitions());
+    all.extend([zmq::definition(), nic::definition()]);
+    all
+}

@@ -1,0 +1,151 @@
+//! Reading from connections.
+
+use std::io::{self, Read};
+use std::num::NonZeroU64;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use weir_api::{Diagnostic, Fault, Inlet, Options, Result, Source, SourceFacts, Supervisor};
+
+use super::Peering;
+use super::link::{Link, Listener, Opener, is_silence};
+use crate::GLANCE;
+use crate::notices::Complaints;
+
+const CONNECTING: Duration = Duration::from_secs(30);
+/// Once the run is stopping, a connection that is silent for this long has given all that it had sent.
+const DRAINED: Duration = Duration::from_millis(20);
+
+#[derive(Options)]
+pub struct Receiving {
+    /// Waits for clients, and never ends. A client's fault ends only its own connection.
+    #[option(short = 'l')]
+    pub listen: bool,
+    /// With `--listen`: takes one client, and ends when it does.
+    once: bool,
+    /// Changes nothing, since a listener goes on after a client has left unless it is given `--once`.
+    #[option(name = "keep-listening", short = 'k')]
+    _keep_listening: bool,
+    /// With `--listen`: how many clients may be connected at once. One more is closed at once, with a warning.
+    #[option(default = "1000")]
+    max_connections: NonZeroU64,
+    /// Without `--listen`: connects again whenever the connection ends, so the input never does.
+    #[option(short = 'f')]
+    follow: bool,
+}
+
+impl Receiving {
+    pub fn source(self, peering: Peering) -> Result<Box<dyn Source>> {
+        if self.once && (self.follow || !self.listen) {
+            return Err(Diagnostic::error("`--once` goes with `--listen`, and not with `--follow`"));
+        }
+        Ok(Box::new(Receiver { options: self, peering }))
+    }
+}
+
+struct Receiver {
+    options: Receiving,
+    peering: Peering,
+}
+
+impl Source for Receiver {
+    fn facts(&self) -> SourceFacts {
+        let endless = self.options.follow || (self.options.listen && !self.options.once);
+        SourceFacts { endless, may_trickle: true, replayable: false }
+    }
+
+    fn drains(&self) -> bool {
+        true
+    }
+
+    fn run(&self, inlet: &dyn Inlet) -> Result<(), Fault> {
+        let supervisor = inlet.supervisor();
+        let link = match self.peering.prepare()? {
+            Opener::Dialer(dialer) => dialer.dial(CONNECTING)?,
+            Opener::Listener(listener) if !self.options.once => return self.take_clients(&listener, inlet),
+            Opener::Listener(listener) => loop {
+                match listener.accept()? {
+                    Some((socket, peer)) => break listener.greet(socket, peer)?,
+                    None if supervisor.is_stopping() => return Ok(()),
+                    None => {}
+                }
+            },
+        };
+        let closed = format!("{} closed the connection", link.peer);
+        match read(link, inlet) {
+            _ if supervisor.is_stopping() => Ok(()),
+            Ok(()) if self.options.follow => Err(Fault::retry(closed)),
+            Err(Fault::Fatal(error)) if self.options.follow => Err(Fault::retry(error.message())),
+            outcome => outcome,
+        }
+    }
+}
+
+impl Receiver {
+    fn take_clients(&self, listener: &Listener, inlet: &dyn Inlet) -> Result<(), Fault> {
+        let supervisor = inlet.supervisor();
+        let (complaints, connected) = (&Complaints::new(supervisor.clone()), &AtomicU64::new(0));
+        let limit = self.options.max_connections.get();
+        std::thread::scope(|scope| {
+            loop {
+                let (socket, peer) = match listener.accept() {
+                    Ok(Some(client)) => client,
+                    Ok(None) | Err(_) if supervisor.is_stopping() => return Ok(()),
+                    Ok(None) => continue,
+                    Err(fault) => {
+                        complaints.tell(fault);
+                        std::thread::sleep(GLANCE);
+                        continue;
+                    }
+                };
+                if connected.load(Relaxed) >= limit {
+                    let reason =
+                        format!("{peer} is turned away: `--max-connections` is {limit}, and all are in use");
+                    complaints.tell(Fault::Reject(reason));
+                    continue;
+                }
+                connected.fetch_add(1, Relaxed);
+                let serve = move || {
+                    let outcome = listener.greet(socket, peer).and_then(|link| read(link, inlet));
+                    connected.fetch_sub(1, Relaxed);
+                    outcome.unwrap_or_else(|fault| complaints.tell(fault));
+                };
+                if let Err(error) = std::thread::Builder::new().spawn_scoped(scope, serve) {
+                    connected.fetch_sub(1, Relaxed);
+                    complaints.tell(Fault::Reject(format!("cannot start a thread for a client: {error}")));
+                }
+            }
+        })
+    }
+}
+
+fn read(mut link: Link, inlet: &dyn Inlet) -> Result<(), Fault> {
+    link.socket.set_read_timeout(Some(GLANCE)).map_err(|error| link.fault(&error))?;
+    let peer = link.peer.clone();
+    inlet.serve(&peer, Box::new(Incoming { link, supervisor: inlet.supervisor() }))
+}
+
+struct Incoming {
+    link: Link,
+    supervisor: Arc<dyn Supervisor>,
+}
+
+impl Read for Incoming {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let is_stopping = self.supervisor.is_stopping();
+            if is_stopping {
+                self.link.socket.set_read_timeout(Some(DRAINED))?;
+            }
+            match self.link.receive(buffer) {
+                Err(error) if !is_silence(&error) => {
+                    return Err(io::Error::other(Fault::Reject(weir_net::fault::describe(&error))));
+                }
+                Err(_) if is_stopping => return Err(io::Error::other(Fault::Closed)),
+                Err(_) => {}
+                count => return count,
+            }
+        }
+    }
+}
