@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from . import probes, report
+from . import probes, report, syslog_tcp
 from .common import CACHE, BenchError, progress
 from .contestants import ClickHouse, Contestant, DuckDb, Tenzir, Weir
 from .extra_jobs import CORPUS_JOBS, EXTRA_JOBS
@@ -39,6 +39,9 @@ def main() -> int:
         binary = None if options.no_weir else (options.weir or build_weir()).resolve()
         if binary and not (binary.is_file() and os.access(binary, os.X_OK)):
             raise BenchError(f"{binary} is not a program")
+        if binary and options.syslog_tcp:
+            syslog_tcp.measure(binary, not options.weir_only, settings)
+            return 0
         if binary and options.memory:
             problems = _measure_memory(jobs, Weir(binary), settings)
         else:
@@ -136,6 +139,7 @@ def _parse_arguments() -> argparse.Namespace:
         action="store_true",
         help="instead of speed, compare weir's peak RSS at 1x and 10x the input",
     )
+    add("--syslog-tcp", action="store_true", help="instead, race rsyslog from TCP to a JSON file")
     add("--runs", type=int, default=3, metavar="N", help="the least runs to take the best of (3)")
     add("--scale", type=float, default=1, metavar="F", help="multiply the input sizes by F")
     add(
@@ -148,6 +152,6 @@ def _parse_arguments() -> argparse.Namespace:
     options = parser.parse_args()
     if options.runs < 1 or not 0 < options.scale < float("inf"):
         parser.error("--runs and --scale must be above 0")
-    if options.no_weir and (options.memory or options.weir):
-        parser.error("--no-weir cannot go with --memory or --weir")
+    if options.no_weir and (options.memory or options.syslog_tcp or options.weir):
+        parser.error("--no-weir cannot go with --memory, --syslog-tcp or --weir")
     return options

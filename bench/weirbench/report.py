@@ -35,11 +35,11 @@ def throughput(races: list[Race], names: list[str], runs: int) -> None:
         if compared:
             sql = max(race.speed(DUCKDB) or 0, race.speed(CLICKHOUSE) or 0)
             row += [
-                _ratio(race.speed(WEIR), race.speed(TENZIR), race.job.tenzir_target),
-                _ratio(race.speed(WEIR), sql, race.job.sql_target),
+                ratio(race.speed(WEIR), race.speed(TENZIR), race.job.tenzir_target),
+                ratio(race.speed(WEIR), sql, race.job.sql_target),
             ]
         rows.append(row)
-    _table(f"Input MB/s, file to file, best of {runs} or more", header, rows)
+    table(f"Input MB/s, file to file, best of {runs} or more", header, rows)
 
 
 def threads(races: list[Race]) -> None:
@@ -49,11 +49,11 @@ def threads(races: list[Race]) -> None:
             race.job.title,
             _speed(race, one),
             _speed(race, two),
-            _ratio(race.speed(two), race.speed(one), _THREADS_TARGET),
+            ratio(race.speed(two), race.speed(one), _THREADS_TARGET),
         ]
         for race in races
     ]
-    _table("weir's MB/s by threads", ["Job", "1 thread", "2 threads", "Gain (target)"], rows)
+    table("weir's MB/s by threads", ["Job", "1 thread", "2 threads", "Gain (target)"], rows)
 
 
 def peak_memory(races: list[Race], names: list[str]) -> None:
@@ -61,7 +61,7 @@ def peak_memory(races: list[Race], names: list[str]) -> None:
         result = race.results.get(name)
         return f"{result.timing.peak_rss / MB:,.0f}" if result else ""
 
-    _table(
+    table(
         f"Peak RSS in MB, mapped input included (target for streaming: under {_MEMORY_TARGET_MB})",
         ["Job", *names],
         [[race.job.title, *(cell(race, name) for name in names)] for race in races],
@@ -69,7 +69,7 @@ def peak_memory(races: list[Race], names: list[str]) -> None:
 
 
 def start_up(race: Race) -> None:
-    _table(
+    table(
         f"Start-up: one event, file to file (target: under {_START_UP_TARGET_MS} ms)",
         ["Program", "ms"],
         [[name, f"{result.timing.seconds * 1000:.1f}"] for name, result in race.results.items()],
@@ -77,7 +77,7 @@ def start_up(race: Race) -> None:
 
 
 def memory_growth(growths: list[Growth]) -> None:
-    _table(
+    table(
         f"weir's peak RSS in MB (target: under {_MEMORY_TARGET_MB}, and the same for both)",
         ["Job", "1x input", f"{REPEATS}x input", "Growth"],
         [
@@ -106,14 +106,14 @@ def _speed(race: Race, name: str) -> str:
     return f"{speed:,.0f}" if speed else ""
 
 
-def _ratio(ours: float | None, theirs: float | None, target: float) -> str:
+def ratio(ours: float | None, theirs: float | None, target: float) -> str:
     if not (ours and theirs):
         return ""
     ratio = ours / theirs
     return f"{ratio:.2f}x ({target:g}x, {'met' if ratio >= target else 'missed'})"
 
 
-def _table(title: str, header: list[str], rows: Iterable[Sequence[str]]) -> None:
+def table(title: str, header: list[str], rows: Iterable[Sequence[str]]) -> None:
     lines = [header, *rows]
     first, *others = (max(3, *map(len, column)) for column in zip(*lines, strict=True))
     lines.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in others)])
