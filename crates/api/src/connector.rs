@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::{Batch, Diagnostic, Options, Result, Size, Template, Wishes};
+use crate::{Batch, Diagnostic, Following, Loader, Options, Result, Size, Template, Wishes};
 
 /// Why one attempt failed.
 #[derive(Debug)]
@@ -64,6 +64,11 @@ pub trait Source: Send + Sync {
     /// Feeds `inlet` for the life of one connection, on a thread of its own. `Ok` ends the input.
     fn run(&self, inlet: &dyn Inlet) -> Result<(), Fault>;
 
+    /// How [`Inlet::fetch`] goes on after it has read what there is, if it does.
+    fn following(&self) -> Option<&Following> {
+        None
+    }
+
     /// Whether it notices [`Supervisor::is_stopping`], hands over what has reached this machine, and ends.
     /// It then gets a moment for that.
     fn drains(&self) -> bool {
@@ -103,6 +108,9 @@ pub trait Inlet: Sync {
 
     /// Opens a lane for UTF-8 bytes that arrive bit by bit: a connection or a partition.
     fn open(&self, name: &str) -> Result<Box<dyn Lane + '_>, Fault>;
+
+    /// Reads all of a loader's objects, or follows them.
+    fn fetch(&self, loader: &dyn Loader) -> Result<(), Fault>;
 
     /// Takes events that the source has decoded itself.
     fn give(&self, batch: Box<dyn Batch>) -> Result<(), Fault>;
@@ -225,6 +233,8 @@ impl Rotation {
 pub struct Mode<'r> {
     /// The state folder.
     pub state: Option<&'r Path>,
+    /// For an output that must try a step again by itself.
+    pub run: &'r Arc<dyn Supervisor>,
     /// The run is endless or resumed: nothing that is there may be replaced.
     pub appends: bool,
     /// This is one of a series, and needs a name that is not taken.
@@ -248,6 +258,12 @@ pub trait Saver: Send + Sync {
 pub trait Output: Write + Send {
     /// The content that this output is appended to, and its last byte.
     fn existing(&mut self) -> io::Result<Option<(Stream, u8)>> {
+        Ok(None)
+    }
+
+    /// Removes what a killed run left unfinished at the end of that content: a part of a line if it `is_text`,
+    /// and otherwise all of it, to another name. Returns a note for the user.
+    fn mend(&mut self, _is_text: bool) -> io::Result<Option<String>> {
         Ok(None)
     }
 

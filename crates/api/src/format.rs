@@ -26,6 +26,11 @@ pub trait Reader: Send + Sync {
         false
     }
 
+    /// How many of these last bytes of an object only close it, and so move when records are added.
+    fn footer(&self, _end: &[u8]) -> usize {
+        0
+    }
+
     /// A format that cannot be read from front to back gets each object as a file.
     fn scanner(&self) -> Option<&dyn Scanner> {
         None
@@ -99,6 +104,12 @@ pub trait Splitter: Send {
     ///
     /// What is read must not depend on where the input was broken between calls.
     fn split(&mut self, input: &[u8], supply: Supply, cx: &Context) -> Result<Option<Cut>>;
+
+    /// Bytes after which a new splitter would be as this one is. Without them, reading can be taken up again
+    /// only by going through the input from its start.
+    fn lead_in(&self) -> Option<Vec<u8>> {
+        None
+    }
 
     /// What to do when `input` is [`MAX_RECORD`] long and holds no whole record.
     fn overflow(&self, _input: &[u8]) -> Overflow {

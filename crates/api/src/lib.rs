@@ -13,6 +13,7 @@ mod context;
 mod expr;
 mod format;
 mod function;
+mod objects;
 mod operator;
 mod options;
 mod registry;
@@ -35,6 +36,7 @@ pub use format::{
     Scanner, Setting, Splitter, Supply, Wishes, Writer, parse_whole,
 };
 pub use function::{Callable, FunctionDef, FunctionParam, Given, Stop, callable};
+pub use objects::{Follow, Following, Loader, Object, Start, split_endings};
 pub use operator::{AnyOperator, Demand, Drain, Facts, Flow, Operator, State, Transform, Turn};
 pub use options::{Args, Assignment, Codec, FromArg, FromArgs, FromWord, Options, Size, SortKey};
 pub use registry::{

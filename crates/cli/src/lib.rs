@@ -28,7 +28,11 @@ pub fn registry() -> Registry {
             .chain(weir_packets::operators())
             .chain(weir_columnar::operators())
             .collect(),
-        connectors: weir_connectors::connectors().into_iter().chain(weir_wire::connectors()).collect(),
+        connectors: weir_connectors::connectors()
+            .into_iter()
+            .chain(weir_cloud::connectors())
+            .chain(weir_wire::connectors())
+            .collect(),
         formats: weir_formats::formats()
             .into_iter()
             .chain(weir_packets::formats())

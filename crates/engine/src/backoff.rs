@@ -1,6 +1,7 @@
 //! Waiting between attempts, for every driver.
 
-use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use weir_api::{Diagnostic, Fault, Result, Supervisor};
@@ -71,7 +72,7 @@ fn first_delay(shared: &Shared) -> Duration {
 /// Fails once nothing may be tried any more.
 pub fn check_is_running(cause: &str, shared: &Shared) -> Result<()> {
     let is_overdue = shared.stopping.get().is_some_and(|since| since.elapsed() > first_delay(shared) * GRACE);
-    match shared.is_halted() || is_overdue {
+    match (shared.is_halted() && !shared.is_committing.load(Relaxed)) || is_overdue {
         true => Err(Diagnostic::error(format!("stopped before all was delivered: {cause}"))),
         false => Ok(()),
     }
@@ -94,5 +95,34 @@ impl Supervisor for Overseer {
         Backoff { failures, ..Backoff::of_source() }
             .sleep(&cause, after, &self.0)
             .map_err(|error| if self.is_stopping() { Fault::Closed } else { error.into() })
+    }
+}
+
+/// The run, as an output sees it. Outputs are opened before there is one.
+#[derive(Default)]
+pub struct SinkOverseer(pub OnceLock<Weak<Shared>>);
+
+impl SinkOverseer {
+    fn shared(&self) -> Option<Arc<Shared>> {
+        self.0.get()?.upgrade()
+    }
+}
+
+impl Supervisor for SinkOverseer {
+    fn warn(&self, warning: Diagnostic) {
+        self.shared().map(Overseer).into_iter().for_each(|run| run.warn(warning.clone()));
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.shared().map(Overseer).is_none_or(|run| run.is_stopping())
+    }
+
+    fn back_off(&self, failures: u32, fault: Fault) -> Result<(), Fault> {
+        match (fault, self.shared()) {
+            (Fault::Retry { cause, after }, Some(shared)) => {
+                Ok(Backoff { failures, ..Backoff::default() }.sleep(&cause, after, &shared)?)
+            }
+            (fault, _) => Err(fault),
+        }
     }
 }

@@ -193,7 +193,7 @@ impl<'a> Pass<'a> {
                     Phase::Failed
                 });
         }
-        if matches!(self.moment, Moment::Barrier(_)) && self.shared.settings.checkpoints.is_some() {
+        if matches!(self.moment, Moment::Barrier(_)) && self.shared.keeps_checkpoints() {
             match plan.operator.save(&mut *held.state) {
                 Ok(state) => self.outcome.states.push((self.shared.plan.stages[stage].name.clone(), state)),
                 Err(error) => self.fail(error, stage),

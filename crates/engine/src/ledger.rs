@@ -1,5 +1,6 @@
 //! The last gate. Here each item is counted, its rejects are stored, and its source is answered.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
@@ -9,6 +10,7 @@ use weir_api::{Ack, Diagnostic, Rejection, Result, Span, Supply, Warning};
 use crate::Checkpoint;
 use crate::counts::Tally;
 use crate::flow::{Moment, Outcome};
+use crate::follow::Changes;
 use crate::input::{Lane, Text};
 use crate::rejects::{DeadLetters, Letter};
 use crate::run::Shared;
@@ -26,6 +28,7 @@ pub struct Entry<'e> {
     pub offset: u64,
     pub lines: u64,
     pub acks: Vec<Ack>,
+    pub changes: Changes,
 }
 
 pub struct Ledger {
@@ -34,18 +37,31 @@ pub struct Ledger {
     warnings: Vec<(Warning, u64)>,
     pub letters: DeadLetters,
     /// These wait for the next barrier, or for the end of the run.
-    pub acks: Vec<Ack>,
+    owed: Owed,
     positions: std::collections::BTreeMap<String, u64>,
     has_news: bool,
-    /// A barrier that is settled once the sinks have let go of what came before it.
-    waiting: Option<Barrier>,
+    /// Each is settled once the sinks have let go of what came before it. The second takes in all later ones.
+    waiting: VecDeque<Barrier>,
 }
 
 struct Barrier {
     passed: Instant,
     checkpoint: Checkpoint,
-    /// How many of the acknowledgements it covers.
-    acks: usize,
+    owed: Owed,
+}
+
+/// What sources are told, and what is stored for them, once their events are safe.
+#[derive(Default)]
+struct Owed {
+    acks: Vec<Ack>,
+    changes: Changes,
+}
+
+impl Owed {
+    fn add(&mut self, later: Self) {
+        self.acks.extend(later.acks);
+        self.changes.extend(later.changes);
+    }
 }
 
 impl Ledger {
@@ -55,10 +71,10 @@ impl Ledger {
             tallies: vec![Tally::default(); stages],
             warnings: Vec::new(),
             letters,
-            acks: Vec::new(),
+            owed: Owed::default(),
             positions,
             has_news: false,
-            waiting: None,
+            waiting: VecDeque::new(),
         }
     }
 
@@ -96,7 +112,7 @@ impl Ledger {
         }
         if let Some((lane, supply)) = &entry.lane {
             lane.lines.fetch_add(entry.lines, Relaxed);
-            self.has_news = true;
+            self.has_news |= !entry.bytes.is_empty() || !entry.acks.is_empty() || *supply == Supply::Ended;
             if *supply == Supply::Ended {
                 self.positions.remove(&lane.name);
             } else if shared.plan.endless && !lane.is_peer {
@@ -105,15 +121,20 @@ impl Ledger {
         }
         // The chunk that was cut short, and any that no sink took, go back to the source.
         if entry.outcome.is_wanted && !entry.outcome.stopped {
-            self.acks.append(&mut entry.acks);
+            self.has_news |= !entry.changes.is_empty();
+            self.owed.add(Owed {
+                acks: std::mem::take(&mut entry.acks),
+                changes: std::mem::take(&mut entry.changes),
+            });
         }
         if matches!(entry.moment, Moment::Tick(_) | Moment::Barrier(_)) && shared.is_live.load(Relaxed) {
             self.show_warnings(false, shared);
         }
-        match entry.moment {
-            Moment::Barrier(_) if entry.outcome.is_wanted => self.pass_barrier(&mut entry.outcome, shared),
-            _ => Ok(()),
+        if matches!(entry.moment, Moment::Barrier(_)) && entry.outcome.is_wanted {
+            self.pass_barrier(&mut entry.outcome, shared)?;
         }
+        shared.is_unsettled.store(self.has_news || !self.waiting.is_empty(), Relaxed);
+        Ok(())
     }
 
     fn store_rejects(&mut self, entry: &mut Entry, shared: &Shared) -> Result<()> {
@@ -154,24 +175,48 @@ impl Ledger {
 
     /// The sinks have synced what they can on the barrier's way here.
     fn pass_barrier(&mut self, outcome: &mut Outcome, shared: &Shared) -> Result<()> {
-        let held_since = outcome.held_since;
-        if (self.waiting.is_none() || held_since.is_none()) && std::mem::take(&mut self.has_news) {
+        if std::mem::take(&mut self.has_news) {
             let checkpoint =
                 Checkpoint { states: std::mem::take(&mut outcome.states), positions: self.positions.clone() };
-            self.waiting = Some(Barrier { passed: Instant::now(), checkpoint, acks: self.acks.len() });
+            let is_full = self.waiting.len() == 2;
+            let mut owed =
+                self.waiting.pop_back_if(|_| is_full).map(|earlier| earlier.owed).unwrap_or_default();
+            owed.add(std::mem::take(&mut self.owed));
+            self.waiting.push_back(Barrier { passed: Instant::now(), checkpoint, owed });
         }
-        let Some(Barrier { checkpoint, acks, .. }) =
-            self.waiting.take_if(|barrier| held_since.is_none_or(|since| since > barrier.passed))
-        else {
-            return Ok(());
-        };
-        self.letters.sync()?;
-        if let Some(store) = &shared.settings.checkpoints {
-            store(&checkpoint).map_err(|error| Diagnostic::from(error).about("cannot store a checkpoint"))?;
+        self.release(outcome.held_since, shared)
+    }
+
+    /// Settles the barriers that came before anything that sinks still hold.
+    fn release(&mut self, held_since: Option<Instant>, shared: &Shared) -> Result<()> {
+        while let Some(Barrier { checkpoint, owed, .. }) =
+            self.waiting.pop_front_if(|barrier| held_since.is_none_or(|since| since > barrier.passed))
+        {
+            self.letters.sync()?;
+            if let Some(store) = &shared.settings.checkpoints {
+                store(&checkpoint)
+                    .map_err(|error| Diagnostic::from(error).about("cannot store a checkpoint"))?;
+            }
+            shared
+                .bookmarks
+                .iter()
+                .try_for_each(|bookmarks| bookmarks.lock().store(&checkpoint, &owed.changes))?;
+            *shared.positions.lock() = checkpoint.positions;
+            owed.acks.into_iter().for_each(Ack::deliver);
         }
-        *shared.positions.lock() = checkpoint.positions;
-        self.acks.drain(..acks).for_each(Ack::deliver);
         Ok(())
+    }
+
+    /// Answers the source for good. Unless all outputs `are_committed`, it is to send again.
+    pub fn close(&mut self, are_committed: bool, shared: &Shared) -> Result<()> {
+        let outcome = if are_committed { self.release(None, shared) } else { Ok(()) };
+        self.waiting.clear();
+        std::mem::take(&mut self.owed)
+            .acks
+            .into_iter()
+            .filter(|_| are_committed && outcome.is_ok())
+            .for_each(Ack::deliver);
+        outcome
     }
 
     /// Shows new warnings; at the end, also the count of those that have come again.

@@ -7,6 +7,7 @@ mod backoff;
 mod checkpoint;
 mod counts;
 mod flow;
+mod follow;
 mod gate;
 mod input;
 mod ledger;

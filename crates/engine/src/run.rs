@@ -9,18 +9,23 @@ use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use weir_api::{Ack, Diagnostic, Result, STACK};
+use weir_api::{Diagnostic, Result, STACK};
 
+use crate::backoff::SinkOverseer;
 use crate::counts::{Role, Tally};
 use crate::flow::{Held, Phase};
+use crate::follow::{Bookmarks, Stored};
 use crate::gate::Gate;
 use crate::input::{Intake, Work, drive_source};
 use crate::ledger::Ledger;
 use crate::plan::Action;
 use crate::rejects::DeadLetters;
-use crate::sink::SinkState;
+use crate::sink::{Opening, SinkState};
 use crate::worker::Worker;
 use crate::{Plan, Settings, StageCounts};
+
+/// Saving the states of operators is costly, so it is not done at every tick.
+const TICKS_PER_CHECKPOINT: u32 = 10;
 
 /// How long a source may take to hand over what it has received, once the run is told to stop.
 const DRAINING: Duration = Duration::from_secs(3);
@@ -68,6 +73,13 @@ pub(crate) struct Shared {
     pub expected: AtomicU64,
     /// The lanes' positions at the last barrier.
     pub positions: Mutex<BTreeMap<String, u64>>,
+    /// Where a followed source's positions are kept, and what it takes over from earlier runs.
+    pub bookmarks: Option<Mutex<Bookmarks>>,
+    pub stored: Mutex<Stored>,
+    /// A barrier would have something to settle.
+    pub is_unsettled: AtomicBool,
+    /// The workers have ended, and the outputs are being committed.
+    pub is_committing: AtomicBool,
     endings: mpsc::Sender<(usize, Result<()>)>,
 }
 
@@ -91,12 +103,14 @@ pub fn run(mut plan: Plan, settings: Settings, progress: impl FnMut(Progress)) -
         plan.push_down();
     }
     let (endings, ended) = mpsc::channel();
-    let shared = match Shared::new(plan, settings, endings) {
+    let overseer = Arc::new(SinkOverseer::default());
+    let shared = match Shared::new(plan, settings, endings, overseer.clone()) {
         Ok(shared) => Arc::new(shared),
         Err(error) => {
             return Report { ending: Err(error), stages: Vec::new(), rejected: 0, rejects: None, bytes: 0 };
         }
     };
+    overseer.0.get_or_init(|| Arc::downgrade(&shared));
     let ending = start(&shared).and_then(|()| shared.watch(&ended, progress));
     shared.conclude(ending)
 }
@@ -132,7 +146,17 @@ fn start(shared: &Arc<Shared>) -> Result<()> {
 }
 
 impl Shared {
-    fn new(plan: Plan, settings: Settings, endings: mpsc::Sender<(usize, Result<()>)>) -> Result<Self> {
+    fn new(
+        plan: Plan,
+        mut settings: Settings,
+        endings: mpsc::Sender<(usize, Result<()>)>,
+        overseer: Arc<SinkOverseer>,
+    ) -> Result<Self> {
+        let (bookmarks, mut stored) = Bookmarks::of(&plan, &settings)?.unzip();
+        settings.restore = settings.restore.or(stored.as_mut().and_then(|stored| stored.checkpoint.take()));
+        let was_killed = stored.as_ref().is_some_and(|stored| stored.was_killed);
+        let opening =
+            Opening { is_endless: plan.endless, was_killed, state: settings.state.clone(), run: overseer };
         let mut gates: Vec<_> = plan.stages.iter().map(|_| StageGate::None).collect();
         let mut saved = settings.restore.as_ref().map(|checkpoint| checkpoint.states.iter());
         let mismatch = || Diagnostic::error("the checkpoint is of another pipeline");
@@ -150,11 +174,8 @@ impl Shared {
                     StageGate::Operator(Gate::new(Held { state, phase: Phase::Running }).into())
                 }
                 Action::Sink(sink) => StageGate::Sink(
-                    Gate::new(
-                        SinkState::open(sink, plan.endless, &settings)
-                            .map_err(|error| error.at(stage.span))?,
-                    )
-                    .into(),
+                    Gate::new(SinkState::open(sink, opening.clone()).map_err(|error| error.at(stage.span))?)
+                        .into(),
                 ),
                 _ => StageGate::None,
             };
@@ -186,6 +207,10 @@ impl Shared {
             positions: Mutex::new(
                 settings.restore.as_ref().map(|checkpoint| checkpoint.positions.clone()).unwrap_or_default(),
             ),
+            bookmarks: bookmarks.map(Mutex::new),
+            stored: Mutex::new(stored.unwrap_or_default()),
+            is_unsettled: false.into(),
+            is_committing: false.into(),
             endings,
             plan,
             settings,
@@ -212,12 +237,19 @@ impl Shared {
         self.segments.iter().all(|running| running.halted.load(Acquire))
     }
 
+    pub fn keeps_checkpoints(&self) -> bool {
+        self.settings.checkpoints.is_some() || self.bookmarks.is_some()
+    }
+
+    fn is_stateless(&self) -> bool {
+        self.gates.iter().all(|gate| !matches!(gate, StageGate::Operator(_)))
+    }
+
     /// Whether the run settles what it has done as it goes, rather than at its end.
     fn wants_barriers(&self) -> bool {
-        let is_stateless = || self.gates.iter().all(|gate| !matches!(gate, StageGate::Operator(_)));
         self.plan.endless
             && self.segments.len() == 1
-            && (self.settings.checkpoints.is_some() || (self.owes_acks.load(Relaxed) && is_stateless()))
+            && (self.keeps_checkpoints() || (self.owes_acks.load(Relaxed) && self.is_stateless()))
     }
 
     /// Ends a segment's input in good order. A last barrier keeps the stored state level with what is acknowledged.
@@ -249,7 +281,7 @@ impl Shared {
         mut progress: impl FnMut(Progress),
     ) -> Result<Ending> {
         let (mut left, mut trickle) = (self.segments.len(), Trickle::default());
-
+        let mut ticks = (0..TICKS_PER_CHECKPOINT).cycle();
         loop {
             if let Ok((segment, outcome)) = ended.recv_timeout(self.settings.tick) {
                 outcome?;
@@ -269,7 +301,8 @@ impl Shared {
             if left == 0 {
                 return Ok(Ending::Complete);
             }
-            let is_barrier = self.wants_barriers();
+            let is_due = ticks.next() == Some(0) && self.is_unsettled.load(Relaxed);
+            let is_barrier = self.wants_barriers() && (is_due || self.is_stateless());
             let tick = |running: &Running| {
                 running.intake.tick(if is_barrier { Work::Barrier } else { Work::Tick }, self.settings.tick)
             };
@@ -323,6 +356,7 @@ impl Shared {
             let (stage, gate) = (&self.plan.stages[node.stage], self.sink(node.stage));
             match (gate.seize(), &ending) {
                 (Some(mut sink), Ok(Ending::Complete)) => {
+                    self.is_committing.store(true, Relaxed);
                     ending = sink.commit().map(|()| Ending::Complete).map_err(|error| error.at(stage.span))
                 }
                 (Some(mut sink), _) => sink.abandon(plan, self),
@@ -330,11 +364,11 @@ impl Shared {
             }
         }
         let is_complete = matches!(ending, Ok(Ending::Complete));
-        ledgers
-            .iter_mut()
-            .flat_map(|ledger| ledger.acks.drain(..))
-            .filter(|_| is_complete)
-            .for_each(Ack::deliver);
+        let closed = ledgers.iter_mut().try_for_each(|ledger| ledger.close(is_complete, self));
+        let closed = closed.and(
+            self.bookmarks.iter().filter(|_| is_complete).try_for_each(|bookmarks| bookmarks.lock().close()),
+        );
+        ending = ending.and_then(|ending| closed.map(|()| ending));
         let stages = self.plan.stages.iter().zip(tallies).map(|(stage, tally)| {
             tally.explain(&self.plan.secrets.mask(&stage.text), stage.role, is_complete)
         });

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use weir_api::{Ack, Arena, Chunk, Context, Decoder, Diagnostic, Piece, Reader, Result, Span, Supply, Time};
 
 use crate::flow::{Moment, Pass};
+use crate::follow::Changes;
 use crate::gate::Ticket;
 use crate::input::{Block, Cutout, Lane, Text, Work};
 use crate::ledger::Entry;
@@ -88,7 +89,7 @@ impl<'r> Worker<'r> {
                 Ok(Some(Arrival { lane, supply, ack }))
             }
             Work::Fail(error) => Err(error),
-            Work::Batch(_) | Work::Tick | Work::Barrier | Work::End => Ok(None),
+            Work::Batch(_) | Work::Changes(_) | Work::Tick | Work::Barrier | Work::End => Ok(None),
         }
     }
 
@@ -102,7 +103,12 @@ impl<'r> Worker<'r> {
             Work::End => Moment::End,
             _ => Moment::Data,
         };
+        let mut changes = Changes::new();
         let (arrival, batch) = match work {
+            Work::Changes(given) => {
+                changes = given;
+                (Ok(None), None)
+            }
             Work::Batch(batch) => (Ok(None), Some(batch)),
             work => (self.load(work), None),
         };
@@ -113,7 +119,8 @@ impl<'r> Worker<'r> {
             }
             other => (Cutout { failure: other.err(), ..Cutout::default() }, None),
         };
-        let Cutout { bytes, mut pieces, offset, acks, failure } = cutout;
+        let Cutout { bytes, mut pieces, offset, acks, failure, position } = cutout;
+        changes.extend(position.map(|(key, position)| (key, Some(position))));
         // What follows a failure must neither reach a sink nor look like the end of the input.
         *has_failed |= failure.is_some();
         let moment = if *has_failed { Moment::Data } else { moment };
@@ -146,7 +153,8 @@ impl<'r> Worker<'r> {
         pass.nodes(&segment.nodes, &mut events, moment == Moment::End)?;
 
         let lines = bytecount::count(text.text.as_bytes(), b'\n') as u64;
-        let entry = Entry { outcome: pass.outcome, moment, lane, bytes, text: &text, offset, lines, acks };
+        let entry =
+            Entry { outcome: pass.outcome, moment, lane, bytes, text: &text, offset, lines, acks, changes };
         running.ledger.enter(ticket)?.record(entry, self.shared, self.segment);
         Some(())
     }

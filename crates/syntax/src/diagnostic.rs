@@ -31,7 +31,7 @@ pub struct Diagnostic(Box<Parts>);
 
 #[derive(Clone, Debug)]
 struct Parts {
-    is_error: bool,
+    level: Level<'static>,
     message: String,
     /// The first is the main one.
     labels: Vec<(Span, String)>,
@@ -40,13 +40,20 @@ struct Parts {
 
 impl Diagnostic {
     pub fn error(message: impl Into<String>) -> Self {
-        Self(Box::new(Parts { is_error: true, message: message.into(), labels: Vec::new(), help: None }))
+        Self(Box::new(Parts { level: Level::ERROR, message: message.into(), labels: Vec::new(), help: None }))
     }
 
     pub fn warning(message: impl Into<String>) -> Self {
-        let mut warning = Self::error(message);
-        warning.0.is_error = false;
-        warning
+        Self::error(message).of_level(Level::WARNING)
+    }
+
+    pub fn note(message: impl Into<String>) -> Self {
+        Self::error(message).of_level(Level::NOTE)
+    }
+
+    fn of_level(mut self, level: Level<'static>) -> Self {
+        self.0.level = level;
+        self
     }
 
     /// Points at `span`, unless the diagnostic already points somewhere.
@@ -87,8 +94,7 @@ impl Diagnostic {
 
     /// `path` names the file that `text` came from, if there is one.
     pub fn render(&self, text: &str, path: Option<&str>, colour: bool) -> String {
-        let level = if self.0.is_error { Level::ERROR } else { Level::WARNING };
-        let mut group = Group::with_title(level.primary_title(self.message()));
+        let mut group = Group::with_title(self.0.level.clone().primary_title(self.message()));
         if !self.0.labels.is_empty() {
             let annotations = self.0.labels.iter().enumerate().map(|(index, (span, label))| {
                 let kind = if index == 0 { AnnotationKind::Primary } else { AnnotationKind::Context };

@@ -57,6 +57,11 @@ impl Template {
         *start = edit(start);
     }
 
+    /// Replaces the fixed text at the end of the word.
+    pub fn edit_end(&mut self, edit: impl FnOnce(&str) -> String) {
+        self.tail = edit(&self.tail);
+    }
+
     pub fn reads(&self) -> impl Iterator<Item = &Fields> {
         self.filled.iter().map(|(_, expr)| &expr.reads)
     }

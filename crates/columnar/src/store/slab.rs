@@ -57,6 +57,11 @@ struct Partition<'s> {
 
 impl Slab {
     pub fn add(&mut self, row: &Row) {
+        if self.rows.is_empty() {
+            // Blocks this large go back to the system when they are freed, and cost nothing until they are used.
+            self.cells.reserve(2 * FULL);
+            self.rows.reserve(2 * FULL / size_of::<Placed>());
+        }
         let (shape, is_new) = self.shapes.insert(row.shape, hash(row.shape));
         self.rows.push(Placed { shape, start: self.cells.len(), time: row.time });
         self.cells.extend_from_slice(row.cells);

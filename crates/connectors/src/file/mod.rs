@@ -1,5 +1,7 @@
 //! Files and folders.
 
+mod follow;
+mod listing;
 mod output;
 mod source;
 mod target;

@@ -138,6 +138,36 @@ impl Output for FileOutput {
         Ok(Some((Box::new(file.take(length)), last[0])))
     }
 
+    fn mend(&mut self, is_text: bool) -> io::Result<Option<String>> {
+        let (file, name) = (File::open(&self.target)?, self.target.display().to_string());
+        if !is_text {
+            let named = |number: u32| self.target.with_added_extension(format!("{number}.cut"));
+            let aside = (1..).map(named).find(|path| !path.exists()).expect("some number is free");
+            fs::rename(&self.target, &aside)?;
+            self.file = None;
+            self.file()?;
+            return Ok(Some(format!(
+                "a killed run may have left {name} cut off, so it is now {}",
+                aside.display()
+            )));
+        }
+        let (mut end, mut block) = (file.metadata()?.len(), vec![0; 64 << 10]);
+        while end > 0 {
+            let start = end.saturating_sub(block.len() as u64);
+            let block = &mut block[..(end - start) as usize];
+            file.read_exact_at(block, start)?;
+            let last_break = block.iter().rposition(|&byte| byte == b'\n');
+            end = start + last_break.map_or(0, |at| at as u64 + 1);
+            if last_break.is_some() {
+                break;
+            }
+        }
+        self.file()?.set_len(end)?;
+        Ok(Some(format!(
+            "removed the half line that a killed run left in {name}; its event is written again"
+        )))
+    }
+
     fn publish(&mut self) -> io::Result<Option<String>> {
         match std::mem::replace(&mut self.stage, Stage::InPlace) {
             Stage::Hidden(hidden) if !self.target.exists() => hidden.persist(&self.target)?,

@@ -53,13 +53,8 @@ struct Files {
 
 impl Files {
     fn next_in_series(&self, name: &str) -> PathBuf {
-        let (folder, file) = name.split_at(name.rfind('/').map_or(0, |slash| slash + 1));
-        // Up to two endings, as in `.json.gz`, stay after the number.
-        let is_ending = |text: &str| text.len() <= 8 && text[1..].starts_with(char::is_alphabetic);
-        let strip = |stem: &'_ str| {
-            stem.rfind('.').filter(|&dot| dot > 0 && is_ending(&stem[dot..])).unwrap_or(stem.len())
-        };
-        let (stem, ending) = file.split_at(strip(&file[..strip(file)]));
+        let (start, ending) = weir_api::split_endings(name);
+        let (folder, stem) = start.split_at(start.rfind('/').map_or(0, |slash| slash + 1));
         let highest = || {
             let entries = std::fs::read_dir(Path::new(folder).join(".")).into_iter().flatten().flatten();
             let number =

@@ -1,23 +1,20 @@
 //! The driver of a source: it turns objects and connections into lanes of UTF-8.
 
 use std::fs::File;
-use std::io::{self, BufReader, ErrorKind, Read, Seek};
-use std::os::unix::fs::FileExt;
+use std::io::{self, ErrorKind, Read, Seek};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::plan::{Action, Node, Reading, Segment};
-use encoding_rs::{Encoding, UTF_8};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use parking_lot::Mutex;
 use weir_api::{
-    Ack, Batch, Content, Diagnostic, Fault, Inlet, Reader, Result, Sieve, Stream, Supervisor, Supply, Wishes,
+    Ack, Batch, Content, Diagnostic, Fault, Inlet, Loader, Reader, Result, Sieve, Stream, Supervisor, Supply,
+    Wishes,
 };
 
-use super::{Block, Intake, Lane, Work, sniff};
+use super::{Block, Intake, Lane, Work, fetch_all, unreadable};
 use crate::backoff::{Backoff, Overseer};
-
+use crate::plan::{Action, Node, Segment};
 use crate::run::Shared;
 
 /// Runs a segment's source until it ends, connecting again after a fault that allows it.
@@ -45,96 +42,21 @@ pub fn drive_source(shared: &Arc<Shared>, index: usize) {
     shared.end_input(index);
 }
 
-struct Feeder<'r> {
-    shared: &'r Arc<Shared>,
-    segment: &'r Segment,
-    intake: &'r Intake,
-    received: Arc<AtomicU64>,
+pub struct Feeder<'r> {
+    pub shared: &'r Arc<Shared>,
+    pub segment: &'r Segment,
+    pub intake: &'r Intake,
+    pub received: Arc<AtomicU64>,
     /// One reader for each implied format, so that workers keep their decoders from file to file.
-    readers: Mutex<Vec<(&'static str, Arc<dyn Reader>)>>,
+    pub readers: Mutex<Vec<(&'static str, Arc<dyn Reader>)>>,
     /// Held by the peer whose bytes are passed on as they are.
     raw_turn: Mutex<()>,
 }
 
 impl Feeder<'_> {
-    fn reader(&self, head: &[u8], name: Option<&str>) -> Result<Option<Arc<dyn Reader>>> {
-        let registry = &self.shared.plan.registry;
-        let format = match &self.segment.reading {
-            Reading::Raw => return Ok(None),
-            Reading::Given(reader) => return Ok(Some(reader.clone())),
-            Reading::Implied => sniff::format(head, name, registry),
-        };
-        let Some((format, part)) = format.and_then(|format| Some((format.name, format.reader.as_ref()?)))
-        else {
-            return Err(
-                Diagnostic::error("its name implies no format that can be read").help("add `read FORMAT`")
-            );
-        };
-        let mut readers = self.readers.lock();
-        Ok(Some(match readers.iter().find(|(known, _)| *known == format) {
-            Some((_, reader)) => reader.clone(),
-            None => readers.push_mut((format, part.with_defaults(registry)?)).1.clone(),
-        }))
-    }
-
-    /// The encoding of text that begins with `head`, and the length of its byte-order mark.
-    fn encoding(&self, head: &[u8]) -> Result<(&'static Encoding, usize)> {
-        let label = match &self.segment.reading {
-            Reading::Raw => return Ok((UTF_8, 0)),
-            Reading::Given(reader) if reader.is_binary() => return Ok((UTF_8, 0)),
-            Reading::Given(reader) => reader.encoding(),
-            Reading::Implied => None,
-        };
-        let known = Encoding::for_bom(head).or_else(|| Some((Encoding::for_label(label?.as_bytes())?, 0)));
-        known.map_or_else(|| sniff::check_is_text(head).map(|()| (UTF_8, 0)), Ok)
-    }
-
     /// Whether waiting for a full block could hold back what has already come.
     fn may_pause(&self) -> bool {
         self.segment.facts.may_trickle || self.segment.facts.endless || !self.segment.facts.replayable
-    }
-
-    fn sniffed_codec(&self, head: &[u8], name: Option<&str>) -> Option<&'static weir_api::CodecDef> {
-        let is_open = self.segment.codecs.is_empty() && !matches!(self.segment.reading, Reading::Raw);
-        sniff::codec(head, name, &self.shared.plan.registry).filter(|_| is_open)
-    }
-
-    /// Lets the workers read a plain file themselves. Any other is given back as a stream.
-    fn divide(&self, name: Option<&str>, mut file: File) -> Result<Prepared> {
-        let (start, end) = (file.stream_position()?, file.metadata()?.len());
-        let mut head = vec![0; end.saturating_sub(start).min(sniff::HEAD as u64) as usize];
-        file.read_exact_at(&mut head, start)?;
-        if self.segment.codecs.is_empty()
-            && self.sniffed_codec(&head, name).is_none()
-            && let (encoding, mark) = self.encoding(&head)?
-            && encoding == UTF_8
-        {
-            let bytes = start + mark as u64..end.max(start);
-            let lane = Lane::new(shown(name), self.reader(&head[mark..], name)?, bytes.start);
-            return Ok(Prepared::Divided(Work::Part { lane, file: Arc::new(file), bytes, last: true }));
-        }
-        self.unwrap(name, Box::new(file.take(end.saturating_sub(start))))
-    }
-
-    /// Takes a stream's compression and encoding off.
-    fn unwrap(&self, name: Option<&str>, stream: Stream) -> Result<Prepared> {
-        let peek = |stream| {
-            sniff::peek(stream, self.may_pause(), self.shared.plan.registry.codecs).map_err(unreadable)
-        };
-        let (mut head, mut stream) = peek(Box::new(Counted(stream, self.received.clone())))?;
-        for codec in self.sniffed_codec(&head, name).iter().chain(&self.segment.codecs) {
-            if !head.is_empty() {
-                (head, stream) = peek((codec.decoder)(BufReader::with_capacity(128 << 10, stream))?)?;
-            }
-        }
-        let (encoding, mut mark) = self.encoding(&head)?;
-        io::copy(&mut stream.by_ref().take(mark as u64), &mut io::sink())?;
-        if encoding != UTF_8 {
-            (head, stream) =
-                peek(Box::new(DecodeReaderBytesBuilder::new().encoding(Some(encoding)).build(stream)))?;
-            mark = 0;
-        }
-        Ok(Prepared::Stream(Lane::new(shown(name), self.reader(&head[mark..], name)?, mark as u64), stream))
     }
 
     /// Reads a whole file of a format that needs one.
@@ -146,11 +68,23 @@ impl Feeder<'_> {
         })
     }
 
+    /// Copies the stream to a file first.
+    pub fn scan_stream(&self, lane: &Lane, mut stream: Stream) -> Result<(), Fault> {
+        let mut file = tempfile::tempfile()
+            .map_err(|error| Diagnostic::from(error).about("cannot make a temporary file"))?;
+        let length = io::copy(&mut stream, &mut file).map_err(|error| unreadable(error).about(&lane.name))?;
+        // Its batches are counted instead.
+        _ = self.received.try_update(Relaxed, Relaxed, |bytes| Some(bytes.saturating_sub(length)));
+        self.scan(lane, file)
+    }
+
+    fn lane_of(&self, name: Option<&str>, stream: Stream) -> Result<(Arc<Lane>, Stream)> {
+        let found = self.unwrap(name, stream, self.may_pause())?;
+        Ok((Lane::new(shown(name), found.reader, found.offset), found.stream))
+    }
+
     fn pump_peer(&self, peer: &str, stream: Stream, may_pause: bool) -> Result<(), Fault> {
-        let Prepared::Stream(lane, stream) = self.unwrap(None, stream).map_err(|error| error.about(peer))?
-        else {
-            unreachable!("only a file is divided");
-        };
+        let (lane, stream) = self.lane_of(None, stream).map_err(|error| error.about(peer))?;
         let lane = lane.of_peer(peer);
         let _turn = lane.reader.is_none().then(|| self.raw_turn.lock());
         let outcome = self.pump(&lane, stream, may_pause);
@@ -164,13 +98,7 @@ impl Feeder<'_> {
 
     fn pump(&self, lane: &Arc<Lane>, mut stream: Stream, may_pause: bool) -> Result<(), Fault> {
         if lane.is_scanned() {
-            let mut file = tempfile::tempfile()
-                .map_err(|error| Diagnostic::from(error).about("cannot make a temporary file"))?;
-            let length =
-                io::copy(&mut stream, &mut file).map_err(|error| unreadable(error).about(&lane.name))?;
-            // Its batches are counted instead.
-            _ = self.received.try_update(Relaxed, Relaxed, |bytes| Some(bytes.saturating_sub(length)));
-            return self.scan(lane, file);
+            return self.scan_stream(lane, stream);
         }
         loop {
             let mut block = self.intake.spare_block();
@@ -197,41 +125,55 @@ impl Feeder<'_> {
     }
 }
 
-enum Prepared {
-    Divided(Work),
-    Stream(Arc<Lane>, Stream),
-}
-
 fn shown(name: Option<&str>) -> &str {
     name.unwrap_or("standard input")
 }
 
-fn unreadable(error: io::Error) -> Diagnostic {
-    let error = match error.downcast::<Fault>() {
-        Ok(fault) => return fault.into_error(),
-        Err(error) => error,
-    };
-    match error.kind() {
-        ErrorKind::UnexpectedEof => Diagnostic::error("the compressed data is cut off")
-            .help("fetch it again, or wait until it is fully written"),
-        _ if error.raw_os_error().is_some() => error.into(),
-        _ => Diagnostic::error(format!("the compressed data is damaged or of another codec: {error}")),
-    }
-}
-
 impl Inlet for Feeder<'_> {
     fn pour(&self, name: Option<&str>, content: Content) -> Result<(), Fault> {
-        let prepared = match content {
-            Content::File(file) => self.divide(name, file),
-            Content::Stream(stream) => self.unwrap(name, stream),
+        let about = |error: Diagnostic| error.about(shown(name));
+        let stream = match content {
+            Content::Stream(stream) => stream,
+            Content::File(mut file) => match self.plain_part(name, &file).map_err(about)? {
+                None => {
+                    let length = file
+                        .metadata()
+                        .and_then(|found| Ok(found.len().saturating_sub(file.stream_position()?)));
+                    Box::new(file.take(length.map_err(|error| about(error.into()))?))
+                }
+                Some((bytes, format)) => {
+                    let lane = Lane::new(shown(name), self.reader(format).map_err(about)?, bytes.start);
+                    return match lane.is_scanned() {
+                        true => self.scan(&lane, file),
+                        false => {
+                            self.intake.push(Work::Part { lane, file: Arc::new(file), bytes, last: true })
+                        }
+                    };
+                }
+            },
         };
-        match prepared.map_err(|error| error.about(shown(name)))? {
-            Prepared::Divided(Work::Part { lane, file, .. }) if lane.is_scanned() => {
-                self.scan(&lane, Arc::into_inner(file).expect("the file is not shared yet"))
-            }
-            Prepared::Divided(work) => self.intake.push(work),
-            Prepared::Stream(lane, stream) => self.pump(&lane, stream, self.may_pause()),
+        let (lane, stream) = self.lane_of(name, stream).map_err(about)?;
+        self.pump(&lane, stream, self.may_pause())
+    }
+
+    fn fetch(&self, loader: &dyn Loader) -> Result<(), Fault> {
+        if let Some(following) = self.segment.source.following() {
+            return crate::follow::follow(
+                self,
+                loader,
+                following,
+                std::mem::take(&mut self.shared.stored.lock()),
+            );
         }
+        let run = self.supervisor();
+        let objects = loader.list(&run)?;
+        self.expect(objects.iter().map(|object| object.size).sum());
+        let mut names = objects.iter().map(|object| &*object.name);
+        fetch_all(loader, &objects.iter().map(|object| (object, 0)).collect::<Vec<_>>(), &run, |opened| {
+            let name = names.next().expect("each is fetched once");
+            let gone = || Diagnostic::error(format!("{name} was deleted before it was read"));
+            self.pour(Some(name), Content::Stream(opened?.ok_or_else(gone)?))
+        })
     }
 
     fn give(&self, batch: Box<dyn Batch>) -> Result<(), Fault> {
@@ -268,7 +210,7 @@ impl Inlet for Feeder<'_> {
     fn open(&self, name: &str) -> Result<Box<dyn weir_api::Lane + '_>, Fault> {
         Ok(Box::new(OpenLane {
             feeder: self,
-            lane: Lane::new(name, self.reader(&[], None)?, self.position(name)),
+            lane: Lane::new(name, self.reader(self.implied_format(&[], None))?, self.position(name)),
         }))
     }
 
@@ -314,13 +256,5 @@ impl weir_api::Lane for OpenLane<'_> {
 
     fn finish(self: Box<Self>) -> Result<(), Fault> {
         self.push(&[], Supply::Ended, Ack::default())
-    }
-}
-
-struct Counted(Stream, Arc<AtomicU64>);
-
-impl Read for Counted {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&count| _ = self.1.fetch_add(count as u64, Relaxed))
     }
 }

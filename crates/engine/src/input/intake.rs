@@ -10,6 +10,7 @@ use parking_lot::{Condvar, Mutex};
 use weir_api::{Ack, Batch, Diagnostic, Fault, Supply};
 
 use super::Lane;
+use crate::follow::Changes;
 
 /// Room before a block's bytes, where the unfinished record of the block before can go without moving them.
 const HEADROOM: usize = 16 << 10;
@@ -47,6 +48,8 @@ pub enum Work {
         ack: Ack,
     },
     Batch(Box<dyn Batch>),
+    /// Positions that no lane carries.
+    Changes(Changes),
     Tick,
     /// Everything before it is made durable, and then acknowledged.
     Barrier,

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use weir_api::{Ack, Context, Diagnostic, MAX_RECORD, Piece, Reader, Rejection, Result, Splitter, Supply};
 
 use super::Block;
+use crate::follow::{Position, Tracker};
 
 /// A tail longer than this is searched again only once it has doubled, which keeps long records linear.
 const SHORT_TAIL: usize = 256 << 10;
@@ -22,7 +23,7 @@ pub struct Lane {
     pub reader: Option<Arc<dyn Reader>>,
     /// How many line breaks are done with. Only the ledger touches it.
     pub lines: AtomicU64,
-    /// It is one peer's among many: it has no position to resume from, and its faults do not end the run.
+    /// It is a peer's or a followed object's: its faults do not end the run, and checkpoints do not list it.
     pub is_peer: bool,
     /// The peer's bytes ended in a fault.
     is_broken_off: AtomicBool,
@@ -42,6 +43,8 @@ struct Cutting {
     offset: u64,
     /// Each is owed once the lane is cut up to its offset.
     acks: VecDeque<(u64, Ack)>,
+    /// For an object that is followed.
+    tracker: Option<Box<Tracker>>,
 }
 
 /// The whole records of one block.
@@ -55,6 +58,8 @@ pub struct Cutout {
     pub acks: Vec<Ack>,
     /// Why nothing after them can be read.
     pub failure: Option<Diagnostic>,
+    /// The key of a followed object, and its position after them.
+    pub position: Option<(Arc<str>, Position)>,
 }
 
 impl Lane {
@@ -68,6 +73,7 @@ impl Lane {
             skipping: false,
             offset,
             acks: VecDeque::new(),
+            tracker: None,
         };
         Arc::new(Self {
             name: name.to_owned(),
@@ -164,11 +170,75 @@ impl Lane {
         (cutting.searched, cutting.offset) = (cutting.tail.len(), offset + used as u64);
         let owed = cutting.acks.iter().take_while(|(end, _)| *end <= cutting.offset).count();
         let acks = cutting.acks.drain(..owed).map(|(_, ack)| ack).collect();
-        Cutout { bytes: block.bytes.start..end, pieces, offset, acks, failure }
+        let position = cutting.track(block.buffer.get(block.bytes.start..end).unwrap_or_default(), supply);
+        Cutout { bytes: block.bytes.start..end, pieces, offset, acks, failure, position }
+    }
+}
+
+/// The lane of an object that is followed.
+impl Lane {
+    /// It goes on at the tracker's position, which `lead_in` prepares the splitter for.
+    pub fn resumed(
+        name: &str,
+        reader: Option<Arc<dyn Reader>>,
+        lead_in: &[u8],
+        tracker: Tracker,
+    ) -> Arc<Self> {
+        let lane = Self::new(name, reader, 0).of_peer(name);
+        if !lead_in.is_empty() {
+            lane.pass_over(lead_in);
+            lane.stop_passing_over(false);
+        }
+        lane.lines.store(tracker.position.lines, Relaxed);
+        let mut cutting = lane.cutting.lock();
+        (cutting.offset, cutting.tracker) = (tracker.position.offset, Some(Box::new(tracker)));
+        drop(cutting);
+        lane
+    }
+
+    pub fn tracked<T>(&self, look: impl FnOnce(&mut Tracker) -> T) -> T {
+        look(self.cutting.lock().tracker.as_mut().expect("the lane is of a followed object"))
+    }
+
+    /// Where the bytes that it has been given end.
+    pub fn fed(&self) -> u64 {
+        let cutting = self.cutting.lock();
+        cutting.offset + cutting.tail.len() as u64
+    }
+
+    /// Lets the splitter see bytes whose events are not wanted.
+    pub fn pass_over(&self, bytes: &[u8]) {
+        let mut block = Block { buffer: bytes.to_vec(), bytes: 0..bytes.len() };
+        self.cut_records(&mut block, Supply::Flowing, Ack::default(), &Context::new(0));
+    }
+
+    pub fn stop_passing_over(&self, keeps_tail: bool) {
+        self.cutting.lock().searched = 0;
+        self.cut_records(
+            &mut Block::default(),
+            Supply::Paused(Duration::MAX),
+            Ack::default(),
+            &Context::new(0),
+        );
+        let mut cutting = self.cutting.lock();
+        if !keeps_tail {
+            let tail = std::mem::take(&mut cutting.tail);
+            cutting.offset += tail.len() as u64;
+            cutting.track(&tail, Supply::Flowing);
+        }
     }
 }
 
 impl Cutting {
+    fn track(&mut self, bytes: &[u8], supply: Supply) -> Option<(Arc<str>, Position)> {
+        let tracker = self.tracker.as_mut()?;
+        let was_done = tracker.position.is_done;
+        let lead_in = self.splitter.as_ref().map_or(Some(Vec::new()), |splitter| splitter.lead_in());
+        tracker.advance(bytes, supply, lead_in.filter(|_| !self.skipping));
+        (!bytes.is_empty() || tracker.position.is_done != was_done)
+            .then(|| (tracker.key.clone(), tracker.position.clone()))
+    }
+
     /// Returns how many bytes are done with.
     fn split(
         &mut self,

@@ -1,12 +1,16 @@
 //! From a source to whole records: the queue that workers feed on, and the lanes that order its bytes.
 
+mod fetch;
 mod inlet;
 mod intake;
 mod lane;
 mod sniff;
 mod text;
+mod unwrap;
 
-pub use inlet::drive_source;
+pub use fetch::fetch_all;
+pub use inlet::{Feeder, drive_source};
 pub use intake::{Block, Intake, Work};
 pub use lane::{Cutout, Lane};
 pub use text::Text;
+pub use unwrap::{Unwrapped, unreadable};

@@ -24,6 +24,8 @@ pub struct Plan {
     /// The run goes on until it is stopped.
     pub(crate) endless: bool,
     reads_schema: bool,
+    /// The pipeline without its source, and with stars for the secrets that it spells out.
+    pub(crate) without_source: String,
 }
 
 pub(crate) struct StageInfo {
@@ -99,7 +101,10 @@ impl Plan {
     pub fn new(text: &str, registry: Arc<Registry>, secrets: Arc<Secrets>) -> Result<Self> {
         let compiled = weir_api::compile(text, &registry, &secrets)?;
         let (segments, stages, endless) = build::plan(compiled.block, &secrets.blank(text), &registry)?;
+        let mut without_source = secrets.blank(text);
+        without_source.replace_range(stages[0].span.range(), "");
         Ok(Self {
+            without_source,
             registry,
             secrets,
             segments,

@@ -8,10 +8,10 @@ use std::ops::Range;
 
 use messages::Outbox;
 use objects::Objects;
+pub use objects::Opening;
 use weir_api::state::Strings;
 use weir_api::{Destination, Diagnostic, Event, Events, Printed, Refused, Result, Setting, Target};
 
-use crate::Settings;
 use crate::flow::{Moment, Pass};
 use crate::plan::SinkPlan;
 use crate::run::Shared;
@@ -57,10 +57,10 @@ impl From<Diagnostic> for Halt {
 
 impl SinkState {
     /// Opens an output whose name is fixed, so that a run that cannot write it fails before it reads.
-    pub fn open(plan: &SinkPlan, is_endless: bool, settings: &Settings) -> Result<Self> {
-        let mut objects = Objects::new(is_endless);
+    pub fn open(plan: &SinkPlan, opening: Opening) -> Result<Self> {
+        let mut objects = Objects::new(opening);
         if let Target::Objects(destination) = &plan.target {
-            objects.open_fixed(plan, destination, settings)?;
+            objects.open_fixed(plan, destination)?;
         }
         if let Target::Messages(sink) = &plan.target {
             messages::open(&**sink, plan)?;
@@ -86,7 +86,7 @@ impl SinkState {
                 _ = self.outbox.courier(plan, &**sink, shared).finish();
             }
         }
-        self.objects = Objects::new(false);
+        self.objects.undo();
     }
 }
 

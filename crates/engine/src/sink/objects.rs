@@ -1,16 +1,20 @@
 //! The open outputs of one sink: opening, rotating, publishing and committing them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, BufReader, Read, Write};
 use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use weir_api::{Destination, Diagnostic, Document, Fault, Mode, Printed, Refused, Result};
+use weir_api::{
+    Destination, Diagnostic, Document, Fault, Mode, Output, Printed, Refused, Result, Supervisor,
+};
 
 use super::Halt;
 use super::stream::OutputStream;
-use crate::Settings;
+
 use crate::plan::SinkPlan;
 use crate::run::Shared;
 
@@ -20,9 +24,22 @@ const MAX_BUFFERED: usize = 24 << 20;
 /// An endless run closes an output that has had no event for this long, and opens it again when one comes.
 const IDLE: Duration = Duration::from_secs(60);
 
+/// What outputs must know of their run.
+#[derive(Clone)]
+pub struct Opening {
+    pub is_endless: bool,
+    /// The run that this one takes over from may have left a record half written.
+    pub was_killed: bool,
+    pub state: Option<PathBuf>,
+    pub run: Arc<dyn Supervisor>,
+}
+
 pub struct Objects {
     open: HashMap<String, Object>,
-    is_endless: bool,
+    opening: Opening,
+    mended: HashSet<String>,
+    /// What the user is to be told of that.
+    notes: Vec<String>,
     buffered: usize,
 }
 
@@ -39,29 +56,33 @@ struct Object {
 }
 
 fn halt(name: &str) -> impl Fn(io::Error) -> Halt {
-    move |error| match error.kind() {
-        io::ErrorKind::BrokenPipe => Halt::Closed,
-        _ => Diagnostic::error(format!("cannot write {name}: {error}")).into(),
+    move |error| match error.downcast::<Fault>() {
+        Ok(fault) => fault.into_error().into(),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Halt::Closed,
+        Err(error) => Diagnostic::error(format!("cannot write {name}: {error}")).into(),
     }
 }
 
+/// A compressed file can be added to only if its last member is whole.
+fn mend(output: &mut dyn Output, plan: &SinkPlan) -> io::Result<Option<String>> {
+    let (Some(writer), Some((existing, last))) = (&plan.writer, output.existing()?) else { return Ok(None) };
+    let is_whole = match plan.codec {
+        Some((codec, _)) => (codec.decoder)(BufReader::new(existing))
+            .and_then(|mut all| io::copy(&mut all, &mut io::sink()))
+            .is_ok(),
+        None => last == b'\n' && !writer.is_binary(),
+    };
+    if is_whole { Ok(None) } else { output.mend(plan.codec.is_none() && !writer.is_binary()) }
+}
+
 impl Object {
-    fn open(
+    fn new(
         plan: &SinkPlan,
         destination: &Destination,
         name: &str,
-        is_endless: bool,
-        settings: &Settings,
+        mut output: Box<dyn Output>,
     ) -> Result<Self, Fault> {
         let about = |error: Diagnostic| error.about(&format!("cannot append to {name}"));
-        let mut output = destination.saver.open(
-            name,
-            Mode {
-                state: settings.state.as_deref(),
-                appends: is_endless && !plan.is_whole(),
-                rotates: destination.rotation.is_set(),
-            },
-        )?;
         let (mut head, mut lacks_line_break) = (Vec::new(), false);
         if plan.writer.is_some()
             && let Some((mut existing, last)) = output.existing().map_err(|error| about(error.into()))?
@@ -100,11 +121,7 @@ impl Object {
     fn seal(&mut self, shared: &Shared) -> io::Result<()> {
         self.document.take().map_or(Ok(()), |mut document| document.finish(&mut self.stream))?;
         self.stream.finish()?;
-        if shared.owes_acks.load(Relaxed) || shared.settings.checkpoints.is_some() {
-            self.sync()
-        } else {
-            Ok(())
-        }
+        if shared.owes_acks.load(Relaxed) || shared.keeps_checkpoints() { self.sync() } else { Ok(()) }
     }
 
     fn close(mut self, shared: &Shared) -> io::Result<()> {
@@ -114,23 +131,32 @@ impl Object {
 }
 
 impl Objects {
-    pub fn new(is_endless: bool) -> Self {
-        Self { open: HashMap::new(), is_endless, buffered: 0 }
+    pub fn new(opening: Opening) -> Self {
+        Self { open: HashMap::new(), opening, mended: HashSet::new(), notes: Vec::new(), buffered: 0 }
     }
 
-    pub fn open_fixed(
-        &mut self,
-        plan: &SinkPlan,
-        destination: &Destination,
-        settings: &Settings,
-    ) -> Result<()> {
+    pub fn undo(&mut self) {
+        self.open.clear();
+    }
+
+    fn begin(&mut self, plan: &SinkPlan, destination: &Destination, name: &str) -> Result<Object, Fault> {
+        let Opening { is_endless, was_killed, state, run } = &self.opening;
+        let (appends, rotates) = (*is_endless && !plan.is_whole(), destination.rotation.is_set());
+        let mut output =
+            destination.saver.open(name, Mode { state: state.as_deref(), run, appends, rotates })?;
+        if *was_killed && self.mended.insert(name.to_owned()) {
+            let note = mend(&mut *output, plan).map_err(|error| Diagnostic::from(error).about(name))?;
+            self.notes.extend(note);
+        }
+        Object::new(plan, destination, name, output)
+    }
+
+    pub fn open_fixed(&mut self, plan: &SinkPlan, destination: &Destination) -> Result<()> {
         let Some(name) = destination.name.as_fixed().filter(|_| !destination.rotation.is_set()) else {
             return Ok(());
         };
-        self.open.insert(
-            name.to_owned(),
-            Object::open(plan, destination, name, self.is_endless, settings).map_err(Fault::into_error)?,
-        );
+        let object = self.begin(plan, destination, name).map_err(Fault::into_error)?;
+        self.open.insert(name.to_owned(), object);
         Ok(())
     }
 
@@ -147,10 +173,7 @@ impl Objects {
         while !records.is_empty() {
             let object = match self.open.get_mut(name) {
                 Some(object) => object,
-                None => match self
-                    .make_room(shared)
-                    .map(|()| Object::open(plan, destination, name, self.is_endless, &shared.settings))?
-                {
+                None => match self.make_room(shared).map(|()| self.begin(plan, destination, name))? {
                     Ok(object) => self.open.entry(name.to_owned()).or_insert(object),
                     Err(Fault::Reject(reason)) => {
                         refused.extend(records.map(|record| (record, reason.clone())));
@@ -190,7 +213,7 @@ impl Objects {
     fn make_room(&mut self, shared: &Shared) -> Result<(), Halt> {
         match self.open.len() {
             ..MAX_OUTPUTS => Ok(()),
-            _ if self.is_endless => self.close_if(|_| true, shared),
+            _ if self.opening.is_endless => self.close_if(|_| true, shared),
             _ => Err(Diagnostic::error(format!(
                 "the events name more than the limit of {MAX_OUTPUTS} outputs"
             ))
@@ -221,8 +244,9 @@ impl Objects {
 
     /// Closes the outputs that have reached their age, or that an endless run no longer uses.
     pub fn retire_old(&mut self, destination: &Destination, shared: &Shared) -> Result<(), Halt> {
-        let may_idle =
-            self.is_endless && destination.name.as_fixed().is_none() && !destination.rotation.is_set();
+        let may_idle = self.opening.is_endless
+            && destination.name.as_fixed().is_none()
+            && !destination.rotation.is_set();
         let is_old =
             |object: &Object| destination.rotation.age.is_some_and(|age| object.opened.elapsed() >= age);
         self.close_if(
@@ -238,6 +262,7 @@ impl Objects {
 
     /// Lets others see every record so far.
     pub fn publish(&mut self, sync: bool, shared: &Shared) -> Result<(), Halt> {
+        self.notes.drain(..).for_each(|note| shared.warn(Diagnostic::note(note)));
         self.each(|object| {
             if std::mem::take(&mut object.has_news) {
                 object.active = Instant::now();

@@ -1,0 +1,145 @@
+//! The database in which a followed pipeline keeps its positions and its operators' states.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+use rusqlite::{Connection, params};
+use weir_api::{Diagnostic, Result, Start, Target, Time, state};
+
+use super::Position;
+use crate::plan::{Action, SinkPlan};
+use crate::{Checkpoint, Plan, Settings};
+
+const MIGRATIONS: &[&str] = &["
+    CREATE TABLE run (began INTEGER NOT NULL, pipeline TEXT NOT NULL, is_running INTEGER NOT NULL, checkpoint BLOB);
+    CREATE TABLE positions (key TEXT PRIMARY KEY, position BLOB NOT NULL) WITHOUT ROWID"];
+
+/// The new position under each key, or `None` to forget it.
+pub type Changes = HashMap<Arc<str>, Option<Position>>;
+
+pub struct Bookmarks {
+    database: Connection,
+    _lock: File,
+}
+
+/// What earlier runs have left.
+#[derive(Default)]
+pub struct Stored {
+    /// When the first of them began. `None` if there was none.
+    pub began: Option<Time>,
+    pub positions: Vec<(Arc<str>, Position)>,
+    pub checkpoint: Option<Checkpoint>,
+    /// The last did not end in good order.
+    pub was_killed: bool,
+}
+
+impl Bookmarks {
+    /// Two runs are of the same pipeline if they follow the same location, write to the same names, and
+    /// have the same words after their source.
+    pub fn of(plan: &Plan, settings: &Settings) -> Result<Option<(Self, Stored)>> {
+        let Some((following, state)) = plan.segments[0].source.following().zip(settings.state.as_deref())
+        else {
+            return Ok(None);
+        };
+        if !plan.endless {
+            return Ok(None);
+        }
+        if plan.segments.len() > 1 {
+            return Err(Diagnostic::error(
+                "a pipeline that reads back what it has written cannot keep positions",
+            )
+            .help("use `parse FIELD FORMAT` in place of `write … | read …`"));
+        }
+        let names = plan.nodes().into_iter().filter_map(|node| match &node.action {
+            Action::Sink(SinkPlan { target: Target::Objects(destination), .. }) => {
+                Some(destination.name.outline())
+            }
+            _ => None,
+        });
+        let words = plan.without_source.split_whitespace().map(str::to_owned);
+        let identity =
+            [following.location.clone()].into_iter().chain(words).chain(names).collect::<Vec<_>>().join(" ");
+        Self::open(state, &identity, &plan.secrets.mask(&identity), following.start).map(Some)
+    }
+
+    fn open(state: &Path, identity: &str, shown: &str, start: Start) -> Result<(Self, Stored)> {
+        let (folder, name) =
+            (state.join("follow"), format!("{:032x}", xxhash_rust::xxh3::xxh3_128(identity.as_bytes())));
+        let database = weir_database::open(&folder, &format!("{name}.db"), MIGRATIONS)?;
+        let lock = File::create(folder.join(format!("{name}.lock")))?;
+        lock.try_lock().map_err(|_| {
+            Diagnostic::error("another process is following with the same pipeline")
+                .help("stop it, or give this one its own `--state DIR`")
+        })?;
+        let mut bookmarks = Self { database, _lock: lock };
+        let stored = bookmarks.load(shown, start).map_err(|error| {
+            Diagnostic::error(format!("cannot read the positions in {}/{name}.db: {error}", folder.display()))
+                .help("`--start beginning` or `--start end` begins without them")
+        })?;
+        Ok((bookmarks, stored))
+    }
+
+    fn load(&mut self, shown: &str, start: Start) -> Result<Stored, Box<dyn std::error::Error>> {
+        let change = self.database.transaction()?;
+        let was_killed =
+            change.query_row("SELECT count(*) FROM run WHERE is_running", [], |row| row.get(0))?;
+        change.execute("UPDATE run SET is_running = true", [])?;
+        if start != Start::Stored {
+            change.execute_batch("DELETE FROM run; DELETE FROM positions")?;
+        }
+        let run = change.query_row("SELECT began, checkpoint FROM run", [], |row| {
+            <(i64, Option<Vec<u8>>)>::try_from(row)
+        });
+        let (began, checkpoint) = rusqlite::OptionalExtension::optional(run)?.unzip();
+        if began.is_none() {
+            change.execute(
+                "INSERT INTO run VALUES (?1, ?2, true, NULL)",
+                params![Time::now().as_microsecond(), shown],
+            )?;
+        }
+        let mut positions = Vec::new();
+        for row in change
+            .prepare("SELECT key, position FROM positions")?
+            .query_map([], |row| <(Arc<str>, Vec<u8>)>::try_from(row))?
+        {
+            let (key, position) = row?;
+            positions.push((key, state::restore(&position).map_err(|_| "a position is damaged")?));
+        }
+        change.commit()?;
+        let checkpoint = checkpoint.flatten().as_deref().map(Checkpoint::from_bytes).transpose();
+        let checkpoint = checkpoint.map_err(|error| error.message().to_owned())?;
+        Ok(Stored {
+            began: began.map(Time::from_microsecond).transpose()?,
+            positions,
+            checkpoint,
+            was_killed,
+        })
+    }
+
+    /// Stores both in one step, durably.
+    pub fn store(&mut self, checkpoint: &Checkpoint, changes: &Changes) -> Result<()> {
+        let change = self.database.transaction().map_err(failed)?;
+        change.execute("UPDATE run SET checkpoint = ?1", [checkpoint.to_bytes()?]).map_err(failed)?;
+        for (key, position) in changes {
+            match position.as_ref().map(state::save).transpose()? {
+                Some(position) => change
+                    .prepare_cached("INSERT OR REPLACE INTO positions VALUES (?1, ?2)")
+                    .and_then(|mut insert| insert.execute(params![key, position])),
+                None => change.execute("DELETE FROM positions WHERE key = ?1", [key]),
+            }
+            .map_err(failed)?;
+        }
+        change.commit().map_err(failed)
+    }
+
+    /// Notes that the run has left its outputs whole.
+    pub fn close(&mut self) -> Result<()> {
+        self.database.execute("UPDATE run SET is_running = false", []).map(drop).map_err(failed)
+    }
+}
+
+fn failed(error: rusqlite::Error) -> Diagnostic {
+    Diagnostic::error(format!("cannot store the positions: {error}"))
+}

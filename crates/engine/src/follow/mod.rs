@@ -1,0 +1,10 @@
+//! Following objects that come, grow, rotate and go, and remembering how far each is read.
+
+mod bookmarks;
+mod poll;
+mod position;
+mod visit;
+
+pub use bookmarks::{Bookmarks, Changes, Stored};
+pub use poll::follow;
+pub use position::{Position, Tracker};
