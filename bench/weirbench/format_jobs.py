@@ -1,6 +1,6 @@
 """The jobs on security formats. Each tool shapes these its own way, so key fields are compared."""
 
-from . import inputs
+from . import inputs, reader_inputs
 from .jobs import Job
 from .readers import duckdb_json
 
@@ -22,6 +22,14 @@ FROM (SELECT r.time AS record_time, r.category AS category, r.resourceId AS reso
 r.properties."Version" AS "Version", unnest(r.properties.flows) AS g
 FROM (SELECT unnest(records) AS r FROM {_DOCUMENT}))))"""
 
+# No guessing of types, and one schema for all events, which only Tenzir's older engine heeds.
+_FASTEST = "raw=true, merge=true"
+_GROK = (
+    r"%{IPORHOST:client} %{NOTSPACE:ident} %{NOTSPACE:auth} \[%{HTTPDATE:time}\] "
+    '"%{WORD:verb} %{NOTSPACE:request} HTTP/%{NUMBER:version}" %{INT:status} %{INT:bytes} '
+    "%{QS:referrer} %{QS:agent}"
+)
+
 FORMAT_JOBS = [
     Job(
         "zeek",
@@ -36,7 +44,7 @@ FORMAT_JOBS = [
         "RFC 5424 syslog to JSON",
         inputs.SYSLOG,
         weir="",
-        tenzir=("read_syslog", ""),
+        tenzir=(f"read_syslog {_FASTEST}", ""),
         compared=["facility", "severity", "hostname", "app_name", "process_id", "message"],
     ),
     Job(
@@ -44,7 +52,7 @@ FORMAT_JOBS = [
         "CEF to JSON",
         inputs.CEF,
         weir="",
-        tenzir=("read_cef", ""),
+        tenzir=(f"read_cef {_FASTEST}", ""),
         compared=["signature_id", "name", "extension.src", "extension.dpt", "extension.msg"],
     ),
     Job(
@@ -63,5 +71,69 @@ FORMAT_JOBS = [
         duckdb=[_TUPLES],
         compared=["src_ip", "dst_port", "state", "dst_bytes", "rule", "resourceId"],
         sql_target=10,
+    ),
+    Job(
+        "suricata",
+        "Suricata EVE to JSON",
+        reader_inputs.SURICATA,
+        weir="read suricata",
+        tenzir=("read_suricata raw=true", ""),
+        compared=["flow_id", "event_type", "src_ip", "dest_port", "alert.signature"],
+    ),
+    Job(
+        "zeek-json",
+        "Zeek JSON to JSON",
+        reader_inputs.ZEEK_JSON,
+        weir="read zeek-json",
+        tenzir=("read_zeek_json raw=true", ""),
+        compared=["uid", "service", "resp_bytes", "conn_state"],
+    ),
+    Job(
+        "leef",
+        "LEEF to JSON",
+        reader_inputs.LEEF,
+        weir="read leef",
+        tenzir=(f"read_leef {_FASTEST}", ""),
+        compared=["event_class_id", "attributes.src", "attributes.dstPort", "attributes.msg"],
+    ),
+    Job(
+        "kv",
+        "Key-value pairs to JSON",
+        reader_inputs.KV,
+        weir="read kv",
+        tenzir=(f"read_kv {_FASTEST}", ""),
+        compared=["time", "src", "dstPort", "usrName", "msg"],
+    ),
+    Job(
+        "grok",
+        "Access log by grok to JSON",
+        reader_inputs.ACCESS_LOG,
+        weir='read grok "' + _GROK.replace('"', r"\"") + '"',
+        tenzir=(f'read_grok r#"{_GROK}"#, {_FASTEST}', ""),
+        compared=["client", "time", "verb", "request", "status", "bytes", "agent"],
+    ),
+    Job(
+        "xml",
+        "Windows event XML to JSON",
+        reader_inputs.WINDOWS_XML,
+        weir="read xml",
+        # Tenzir has no reader of XML, only functions that parse a string.
+        tenzir=("read_lines", "this = line.parse_winlog()"),
+        compared=["System.EventID", "System.Computer", "EventData.src", "EventData.dstBytes"],
+    ),
+    Job(
+        "yaml",
+        "YAML to JSON",
+        reader_inputs.YAML,
+        weir="read yaml",
+        tenzir=(f"read_yaml {_FASTEST}", ""),
+        compared=["time", "session.src", "session.dstPort", "tags", "msg"],
+    ),
+    Job(
+        "lines",
+        "Lines to JSON",
+        reader_inputs.LINES,
+        weir="read lines",
+        tenzir=("unordered { read_lines _jobs=2 }", ""),
     ),
 ]
