@@ -78,7 +78,8 @@ fn records_come_out_before_the_document_ends() {
         &Fields::All,
         || 50,
         |events, _| batches.push(events.len()),
-    );
+    )
+    .unwrap();
     assert_eq!(Vec::from_iter(batches.into_iter().filter(|&count| count > 0)), [2, 2]);
 }
 

@@ -25,7 +25,8 @@ fn connections(records: &[Json], waits: bool) -> Vec<Json> {
             outcome.add(&events);
             state = operator.restore(&operator.save(&mut *state).unwrap()).unwrap();
         },
-    );
+    )
+    .unwrap();
     let mut events = Vec::new();
     if waits {
         for hours in [0, 1] {

@@ -5,10 +5,9 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use serde_json::Value as Json;
-use weir_api::{
-    Chunk, Context, Event, Fields, Piece, Printed, Reader, Registry, Secrets, Setting, Step, Supply, Value,
-    json,
-};
+use weir_api::{Context, Event, Fields, Printed, Reader, Registry, Secrets, Setting, Step, Value, json};
+
+pub use crate::feed::feed;
 
 pub static REGISTRY: LazyLock<Registry> = LazyLock::new(|| Registry {
     operators: weir_operators::operators(),
@@ -51,49 +50,9 @@ impl Outcome {
     }
 }
 
-/// Feeds the input in blocks whose sizes `size` gives. Returns the rejects, and hands each batch to `batch`.
-pub fn feed(
-    reader: &dyn Reader,
-    input: &[u8],
-    needed: &Fields,
-    mut size: impl FnMut() -> usize,
-    mut batch: impl for<'a> FnMut(&[Event<'a>], &'a Context),
-) -> Vec<(String, String)> {
-    let (mut splitter, mut decoder, mut rejects) = (reader.splitter(), reader.decoder(), Vec::new());
-    let (mut start, mut end, mut supply) = (0, 0_usize, Supply::Flowing);
-    while supply != Supply::Ended {
-        supply = if end == input.len() { Supply::Ended } else { Supply::Flowing };
-        end = end.saturating_add(size()).min(input.len());
-        let (cx, mut text, mut pieces) = (Context::new(usize::MAX), String::new(), Vec::new());
-        while start < end || (supply == Supply::Ended && pieces.is_empty()) {
-            let Some(cut) = splitter.split(&input[start..end], supply, &cx).unwrap() else {
-                assert_ne!(supply, Supply::Ended, "a splitter must cut at the end");
-                break;
-            };
-            assert!(cut.length > 0 || start == input.len(), "a cut must move on");
-            let before = text.len();
-            text.push_str(&String::from_utf8_lossy(&input[start..start + cut.length]));
-            pieces.push(Piece { bytes: before..text.len(), context: cut.context });
-            start += cut.length;
-        }
-        let mut events = Vec::new();
-        decoder.decode(
-            Chunk { text: &text, bytes: text.as_bytes(), pieces: &pieces, needed },
-            &mut events,
-            &cx,
-        );
-        batch(&events, &cx);
-        let mut found = cx.notes.take().rejections;
-        found.sort_by_key(|bad| bad.origin.start);
-        let text_of = |origin: weir_api::Origin| text[origin.start as usize..origin.end as usize].to_owned();
-        rejects.extend(found.into_iter().map(|bad| (text_of(bad.origin), bad.reason)));
-    }
-    rejects
-}
-
 pub fn read_with(reader: &dyn Reader, input: &[u8], needed: &Fields, size: impl FnMut() -> usize) -> Outcome {
     let mut outcome = Outcome::default();
-    outcome.rejects = feed(reader, input, needed, size, |events, _| outcome.add(events));
+    outcome.rejects = feed(reader, input, needed, size, |events, _| outcome.add(events)).unwrap();
     outcome
 }
 
@@ -136,7 +95,8 @@ pub fn convert_in_blocks(from: &str, to: &str, input: &[u8], block: usize) -> St
             writer.print(events, &Setting::default(), &mut printed, cx);
             assert_eq!(document.add(&printed, 0..events.len(), &mut out).unwrap(), []);
         },
-    );
+    )
+    .unwrap();
     document.flush(&mut out).unwrap();
     String::from_utf8(out).unwrap()
 }

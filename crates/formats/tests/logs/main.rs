@@ -4,6 +4,7 @@ mod access;
 mod azure_flow;
 mod cef;
 mod connections;
+mod feed;
 mod grok;
 mod harness;
 mod json_logs;
