@@ -88,11 +88,12 @@ impl Frames<'_> {
         }
     }
 
+    /// Between records, a form feed is white space too, as it is to all that trims them.
     #[inline(always)]
     fn token(&self, mut at: usize) -> Option<(u8, usize)> {
         loop {
             match *self.bytes.get(at)? {
-                b' ' | b'\n' | b'\r' | b'\t' => at += 1,
+                byte if byte.is_ascii_whitespace() => at += 1,
                 byte => return Some((byte, at)),
             }
         }

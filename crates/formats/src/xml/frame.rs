@@ -24,6 +24,7 @@ fn markup(input: &[u8]) -> Option<(Markup<'_>, usize)> {
         b'?' => return until(b"?>"),
         b'!' if input.starts_with(b"<!--") => return until(b"-->"),
         b'!' if input.starts_with(b"<![CDATA[") => return until(b"]]>"),
+        b'!' if b"<![CDATA[".starts_with(input) => return None,
         b'!' => {
             let end = memchr::memchr2(b'[', b'>', input)?;
             if input[end] == b'>' || !input.starts_with(b"<!DOCTYPE") {

@@ -40,3 +40,15 @@ fn the_corpus_is_read() {
     check_corpus("zeek-json", "zeek-json", &[]);
     check_corpus("cloudtrail", "cloudtrail", &[]);
 }
+
+#[test]
+fn a_form_feed_between_records_is_white_space_wherever_the_input_is_cut() {
+    let input = b"\x0c\x0c{\"n\":1}\x0c\n\x0c\x0c\x0cbad\n[\x0c{\"n\":2}]\x0c";
+    for block in [1, 2, 100] {
+        let outcome = read_with(&*reader("json"), input, &weir_api::Fields::All, || block);
+        assert_eq!(
+            (outcome.rejected(), &outcome.events),
+            (vec!["bad"], &vec![json!({"n": 1}), json!({"n": 2})])
+        );
+    }
+}

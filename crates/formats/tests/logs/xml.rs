@@ -55,3 +55,10 @@ fn properties() {
     check_reader("xml", WINDOWS);
     check_reader("xml --element Data", WINDOWS);
 }
+
+#[test]
+fn character_data_hides_tags_wherever_the_input_is_cut() {
+    let input = b"<r><![CDATA[ > <i>1</i>]]><i>2</i></r>";
+    let outcome = read_with(&*reader("xml --element i"), input, &weir_api::Fields::All, || 1);
+    assert_eq!((outcome.events, outcome.rejects), (vec![json!({"text": 2})], vec![]));
+}
