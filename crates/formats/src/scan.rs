@@ -1,6 +1,4 @@
-//! Searching and reading short cells, where a call into a library costs more than the work.
-
-use std::net::IpAddr;
+//! Searching short cells, where a call into a library costs more than the work.
 
 /// Where `needle`, which is not zero, stands in `text`.
 #[inline(always)]
@@ -27,39 +25,15 @@ pub fn positions(text: &str, needle: u8) -> impl Iterator<Item = usize> {
     })
 }
 
-/// Accepts what the standard library does.
-#[inline]
-pub fn address(text: &str) -> Option<IpAddr> {
-    let dotted = || {
-        let (mut octets, mut rest) = ([0; 4], text.as_bytes());
-        for (index, octet) in octets.iter_mut().enumerate() {
-            let digit = |byte: &u8| u32::from(byte - b'0');
-            let number;
-            (number, rest) = match if index == 0 { rest } else { rest.strip_prefix(b".")? } {
-                [a @ b'1'..=b'9', b @ b'0'..=b'9', c @ b'0'..=b'9', rest @ ..] => {
-                    (digit(a) * 100 + digit(b) * 10 + digit(c), rest)
-                }
-                [a @ b'1'..=b'9', b @ b'0'..=b'9', rest @ ..] => (digit(a) * 10 + digit(b), rest),
-                [a @ b'0'..=b'9', rest @ ..] => (digit(a), rest),
-                _ => return None,
-            };
-            *octet = number.try_into().ok()?;
-        }
-        rest.is_empty().then_some(octets.into())
-    };
-    dotted().or_else(|| text.parse().ok())
-}
-
 #[cfg(test)]
 mod tests {
     #[test]
-    fn both_agree_with_the_libraries() {
+    fn positions_agree_with_the_library() {
         let (mut rng, parts) =
             (fastrand::Rng::with_seed(3), ["0", "7", "25", "255", "256", "01", "", "-", "é", "::1"]);
         for _ in 0..20_000 {
             let text =
                 Vec::from_iter((0..rng.usize(3..6)).map(|_| parts[rng.usize(..parts.len())])).join(".");
-            assert_eq!(super::address(&text), text.parse().ok(), "{text}");
             assert!(super::positions(&text, b'.').eq(memchr::memchr_iter(b'.', text.as_bytes())), "{text}");
         }
     }

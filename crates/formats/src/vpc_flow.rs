@@ -8,7 +8,6 @@ use weir_api::{
 };
 
 use crate::linewise::{self, LineFormat, Reason};
-use crate::scan;
 use crate::text::Text;
 
 const VERSION_2: &str = "version account-id interface-id srcaddr dstaddr srcport dstport protocol packets bytes start end action log-status";
@@ -69,7 +68,7 @@ impl Kind {
         match self {
             _ if cell == "-" => Some(Value::Null),
             Self::Number => cell.parse().ok().map(Value::Int),
-            Self::Address => scan::address(cell).map(Value::Ip),
+            Self::Address => weir_api::parse_address(cell).map(Value::Ip),
             Self::Time => Time::from_second(cell.parse().ok()?).ok().map(Value::Time),
             Self::Text => Some(Value::Text(cell)),
         }

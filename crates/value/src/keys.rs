@@ -31,7 +31,7 @@ fn group_key_of_other<'a>(value: Value<'a>, out: &mut Vec<u8>, arena: &'a Arena)
         Value::Number(text) if text.bytes().all(|byte| byte.is_ascii_digit()) => {
             out.extend_from_slice(text.as_bytes());
         }
-        Value::Ip(IpAddr::V4(address)) => crate::json::write_dotted(address, out),
+        Value::Ip(IpAddr::V4(address)) => crate::address::write_dotted(address, out),
         Value::Int(integer) => out.extend_from_slice(itoa::Buffer::new().format(integer).as_bytes()),
         Value::Null => out.push(NULL),
         Value::List(items) => {

@@ -1,5 +1,6 @@
 //! Values and records that borrow from their batch, and the one table of coercions between them.
 
+mod address;
 mod compare;
 mod fields;
 pub mod json;
@@ -13,6 +14,7 @@ mod record;
 pub mod time;
 mod value;
 
+pub use address::parse_address;
 pub use bumpalo::collections::{String as ArenaString, Vec as ArenaVec};
 pub use compare::{compare, equal};
 pub use fields::Fields;

@@ -138,7 +138,7 @@ impl<'a> Value<'a> {
     pub fn to_ip(self) -> Option<IpAddr> {
         match self {
             Self::Ip(address) => Some(address.to_canonical()),
-            Self::Text(text) => text.trim_ascii().parse().ok().map(|address: IpAddr| address.to_canonical()),
+            Self::Text(text) => crate::parse_address(text.trim_ascii()).map(|address| address.to_canonical()),
             _ => None,
         }
     }

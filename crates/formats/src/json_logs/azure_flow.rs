@@ -172,7 +172,7 @@ impl<'a> Group<'a> {
             if ticks < 100_000_000_000 { Time::from_second(ticks) } else { Time::from_millisecond(ticks) }
                 .ok()
         });
-        let address = |cell: &str| scan::address(cell).map(Value::Ip).ok_or("address");
+        let address = |cell: &str| weir_api::parse_address(cell).map(Value::Ip).ok_or("address");
         let number = |cell: &str, most: i64, part| match cell.parse() {
             Ok(number) if (0..=most).contains(&number) => Ok(Value::Int(number)),
             _ if cell.is_empty() => Ok(Value::Null),

@@ -2,8 +2,6 @@
 
 use weir_api::{Duration, Time, Value, is_plain_number, json};
 
-use crate::scan;
-
 /// The numbers are in order: each holds the values of those before it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scalar {
@@ -82,7 +80,7 @@ impl Scalar {
             Self::Bool => matches!(cell, "T" | "F").then_some(Value::Bool(cell == "T")),
             Self::Time => Time::from_duration(seconds(cell)?).ok().map(Value::Time),
             Self::Interval => seconds(cell).map(Value::Duration),
-            Self::Addr => scan::address(cell).map(Value::Ip),
+            Self::Addr => weir_api::parse_address(cell).map(Value::Ip),
             Self::Subnet => cell.parse().ok().map(Value::Subnet),
         }
     }

@@ -5,5 +5,4 @@ mod write;
 
 pub(crate) use read::open_object;
 pub use read::{Invalid, open, parse, read_object, skip_value, unquote};
-pub(crate) use write::write_dotted;
 pub use write::{base64, needs_escape, to_string, write, write_record, write_string};

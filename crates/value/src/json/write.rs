@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use base64::Engine;
 
+use crate::address::write_dotted;
 use crate::{Record, Value, time};
 
 pub fn to_string(value: Value) -> String {
@@ -63,21 +64,6 @@ fn quoted(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
     out.push(b'"');
     write(out);
     out.push(b'"');
-}
-
-/// Several times faster than `Display`.
-pub(crate) fn write_dotted(address: std::net::Ipv4Addr, out: &mut Vec<u8>) {
-    let (mut text, mut length) = ([0; 20], 0);
-    for octet in address.octets() {
-        let skipped = usize::from(octet < 100) + usize::from(octet < 10);
-        let digits =
-            u32::from_le_bytes([b'0' + octet / 100, b'0' + octet / 10 % 10, b'0' + octet % 10, b'.']);
-        text[length..][..4].copy_from_slice(&(digits >> (8 * skipped)).to_le_bytes());
-        length += 4 - skipped;
-    }
-    let end = out.len() + length - 1;
-    out.extend_from_slice(&text);
-    out.truncate(end);
 }
 
 pub fn write_record(record: Record, out: &mut Vec<u8>) {
