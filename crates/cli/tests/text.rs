@@ -106,10 +106,24 @@ fn an_early_unmatched_quote_does_not_hold_a_large_file_back() {
 }
 
 #[test]
-fn lines_that_end_in_carriage_returns_are_named_as_the_cause() {
-    for format in ["lines", "syslog"] {
-        Folder::new().feed(&[&format!("read {format}")], "one\rtwo\r").ends(0, "a carriage return alone");
-    }
+fn a_carriage_return_ends_a_line_only_where_there_is_no_line_feed() {
+    let read = |format: &str, input: &str| {
+        Folder::new().feed(&[&format!("read {format} | write lines")], input.to_owned()).ok()
+    };
+    assert_eq!(read("lines", "one\r\rtwo\r"), "one\n\ntwo\n");
+    assert_eq!(read("lines", "one\rtwo\nthree\r"), "one\rtwo\nthree\n");
+    assert_eq!(read("lines --start ^a | select n = length(split(line, \"\\n\"))", "a\rb\ra\r"), "2\n1\n");
+    assert_eq!(read("zeek-tsv", "#fields\ta\tb\r1\t2\r3\t4\r"), "1 2\n3 4\n");
+    assert_eq!(read("syslog | select message", "<14>a: one\r<14>a: two"), "one\ntwo\n");
+    assert_eq!(read("kv | summarize n = sum(n)", &"n=1\r".repeat(600_000)), "600000\n");
+}
+
+#[test]
+fn an_element_that_never_comes_is_named() {
+    let read =
+        |name: &str| Folder::new().feed(&[&format!("read xml --element {name}")], "<r><host a='1'/></r>\n");
+    read("Host").ends(0, "no element named `Host`");
+    assert_eq!(read("host").ok(), "{\"a\":1}\n");
 }
 
 #[test]

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use weir_api::{Chunk, Context, Cut, Decoder, Event, Events, Overflow, Reader, Result, Splitter, Supply};
+use weir_api::{
+    Chunk, Context, Cut, Decoder, Event, Events, Overflow, Reader, Result, Span, Splitter, Supply,
+};
 
 use crate::linewise::Reason;
 use crate::text::Text;
@@ -21,18 +23,25 @@ pub trait DocumentFormat: Clone + Send + Sync + 'static {
     /// `None` if more input is needed to tell. If none comes, the rest counts as a document.
     fn front(&self, input: &[u8], ended: bool) -> Option<Front>;
 
+    /// What to say about an input that has no document, if that points to a mistake.
+    fn complaint(&self) -> Option<String> {
+        None
+    }
+
     /// Adds the document's events, or none if it fails.
     fn read<'a>(&self, document: &'a str, out: &mut Events<'a>, cx: &'a Context) -> Result<(), Reason>;
 }
 
 pub fn reader(format: impl DocumentFormat, text: Text) -> Result<Arc<dyn Reader>> {
-    Ok(Arc::new(Documents { format, text }))
+    Ok(Arc::new(Documents { format, text, may_complain: true }))
 }
 
 #[derive(Clone)]
 struct Documents<F> {
     format: F,
     text: Text,
+    /// In a splitter, until a document comes.
+    may_complain: bool,
 }
 
 /// The context of a piece that is not a document.
@@ -66,7 +75,7 @@ impl<F: DocumentFormat> Reader for Documents<F> {
 }
 
 impl<F: DocumentFormat> Splitter for Documents<F> {
-    fn split(&mut self, input: &[u8], supply: Supply, _: &Context) -> Result<Option<Cut>> {
+    fn split(&mut self, input: &[u8], supply: Supply, cx: &Context) -> Result<Option<Cut>> {
         let ended = supply == Supply::Ended;
         let front = if input.is_empty() {
             ended.then_some(Front::Filler(0))
@@ -74,8 +83,20 @@ impl<F: DocumentFormat> Splitter for Documents<F> {
             self.format.front(input, ended)
         };
         Ok(front.or(ended.then_some(Front::Document(input.len()))).map(|front| match front {
-            Front::Document(length) => Cut { length, context: None },
-            Front::Filler(length) => Cut { length, context: Some(Arc::new(Filler)) },
+            Front::Document(length) => {
+                self.may_complain = false;
+                Cut { length, context: None }
+            }
+            Front::Filler(length) => {
+                if ended
+                    && length == input.len()
+                    && std::mem::take(&mut self.may_complain)
+                    && let Some(complaint) = self.format.complaint()
+                {
+                    cx.warn(Span::default(), "no document", || complaint);
+                }
+                Cut { length, context: Some(Arc::new(Filler)) }
+            }
         }))
     }
 

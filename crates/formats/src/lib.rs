@@ -14,6 +14,7 @@ mod json;
 mod json_logs;
 mod kv;
 mod leef;
+mod line_ends;
 mod lines;
 mod linewise;
 mod nesting;

@@ -1,6 +1,6 @@
 //! What all text formats share.
 
-use weir_api::{Context, FromWord, Options, Span, Supply};
+use weir_api::{FromWord, Options};
 
 pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -27,14 +27,5 @@ impl FromWord for Encoding {
         known
             .map(|encoding| Self(encoding.name()))
             .ok_or_else(|| "an encoding, such as latin1 or utf-16le".into())
-    }
-}
-
-/// Warns if the last line of an input is all of its lines, as it is when they end in carriage returns alone.
-pub fn note_lone_returns(rest: &[u8], supply: Supply, cx: &Context) {
-    if supply == Supply::Ended && !rest.contains(&b'\n') && rest.trim_ascii().contains(&b'\r') {
-        cx.warn(Span::default(), "returns", || {
-            "a carriage return alone does not end a line; if it should, convert the file with `tr '\\r' '\\n'`".into()
-        });
     }
 }

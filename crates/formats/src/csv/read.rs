@@ -20,7 +20,7 @@ use crate::text::Text;
 /// whether a title stands above the header; `ssv` has single spaces. Blank rows are skipped. A row with
 /// too many or too few cells is rejected, as is one with an unmatched quote unless tabs separate the cells.
 ///
-/// If the header has a space after each separator, cells lose that space too. A cell becomes a number only if it is plainly one, and an empty cell is null. A repeated column name
+/// A cell becomes a number only if it is plainly one, and an empty cell is null. A repeated column name
 /// gets a number, as in `name_2`. If the header has a space after each separator, cells lose that space too.
 #[derive(Clone, Options)]
 pub struct ReadCsv {

@@ -63,6 +63,13 @@ impl DocumentFormat for ReadXml {
         frame::front(input, self.element.as_deref().map(str::as_bytes), ended)
     }
 
+    fn complaint(&self) -> Option<String> {
+        let name = self.element.as_ref()?;
+        Some(format!(
+            "the XML has no element named `{name}`; case counts, and so does a prefix such as `ns:`"
+        ))
+    }
+
     fn read<'a>(&self, document: &'a str, out: &mut Events<'a>, cx: &'a Context) -> Result<(), Reason> {
         tree::read(document, self.typing, &cx.arena).map(|event| out.push(event))
     }
