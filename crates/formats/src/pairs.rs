@@ -1,7 +1,5 @@
 //! Building records from names and values, and taking them apart again for writing.
 
-use std::hash::BuildHasher;
-
 use foldhash::HashMap;
 use weir_api::{Arena, ArenaVec, Field, Key, Options, Record, Value};
 
@@ -61,8 +59,8 @@ impl<'a> Pairs<'a> {
     #[inline]
     pub fn push(&mut self, name: &'a str, value: Value<'a>) {
         let field = Field::named(name, value, self.fields.bump());
-        let hash = foldhash::fast::FixedState::default().hash_one(name);
-        let (word, bit) = (&mut self.seen[(hash >> 61) as usize], 1 << (hash & 63));
+        let hash = field.key.fingerprint();
+        let (word, bit) = (&mut self.seen[(hash >> 61) as usize], 1 << (hash >> 55 & 63));
         if *word & bit != 0 && !self.may_repeat {
             self.may_repeat =
                 self.fields.len() > Self::FEW || self.fields.iter().any(|known| known.key == field.key);

@@ -75,8 +75,7 @@ pub struct Layout {
 
 #[inline(always)]
 fn bucket(key: &Key) -> usize {
-    ((key.tag[0] ^ key.tag[1].rotate_left(29)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - BUCKETS.ilog2()))
-        as usize
+    (key.fingerprint() >> (64 - BUCKETS.ilog2())) as usize
 }
 
 impl Layout {

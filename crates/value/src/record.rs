@@ -26,20 +26,32 @@ impl Key<'static> {
 
 impl<'a> Key<'a> {
     /// A key that lasts for one batch.
+    #[inline]
     pub fn in_arena(name: &'a str, arena: &'a Arena) -> &'a Self {
         if json::needs_escape(name.as_bytes()) {
-            return Self::spelled(name, arena.alloc_str(&json::to_string(Value::Text(name))), arena);
+            return Self::escaped(name, arena);
         }
-        let quoted = arena.alloc_slice_fill_copy(name.len() + 2, b'"');
-        quoted[1..1 + name.len()].copy_from_slice(name.as_bytes());
-        // SAFETY: a `str` between two ASCII characters is UTF-8.
-        Self::spelled(name, unsafe { std::str::from_utf8_unchecked(quoted) }, arena)
+        let length = name.len() + 2;
+        let start = arena.alloc_layout(std::alloc::Layout::array::<u8>(length).expect("it fits")).as_ptr();
+        // SAFETY: all `length` new bytes are written, and a `str` between two ASCII characters is UTF-8.
+        let quoted = unsafe {
+            start.write(b'"');
+            json::copy(name.as_bytes(), start.add(1));
+            start.add(length - 1).write(b'"');
+            std::str::from_utf8_unchecked(std::slice::from_raw_parts(start, length))
+        };
+        Self::spelled(name, quoted, arena)
+    }
+
+    #[cold]
+    fn escaped(name: &'a str, arena: &'a Arena) -> &'a Self {
+        Self::spelled(name, arena.alloc_str(&json::to_string(Value::Text(name))), arena)
     }
 
     /// A key that is written back as `quoted`, a JSON string that means `name`.
-    #[inline]
+    #[inline(always)]
     pub fn spelled(name: &'a str, quoted: &'a str, arena: &'a Arena) -> &'a Self {
-        arena.alloc(Self { name: name.into(), quoted: quoted.into(), tag: tag(name) })
+        arena.alloc_with(|| Self { name: name.into(), quoted: quoted.into(), tag: tag(name) })
     }
 
     pub fn to_static(&self) -> Key<'static> {
@@ -49,6 +61,12 @@ impl<'a> Key<'a> {
     #[inline]
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// A cheap hash of the name, whose top bits are the best.
+    #[inline(always)]
+    pub fn fingerprint(&self) -> u64 {
+        (self.tag[0] ^ self.tag[1].rotate_left(29)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
     }
 
     /// The name as a JSON string.
@@ -71,7 +89,13 @@ fn tag(name: &str) -> [u64; 2] {
             [first, last.unbounded_shr(8 * (16 - length as u32)) | length << 56]
         }
         Some([first, last]) => [first, last.wrapping_add(length) | 1 << 63],
-        None => [bytes.iter().fold(0, |packed, &byte| packed << 8 | u64::from(byte)), length << 56],
+        None => match bytes.first_chunk().zip(bytes.last_chunk()) {
+            Some((first, last)) => [
+                u64::from(u32::from_le_bytes(*first)) << 32 | u64::from(u32::from_le_bytes(*last)),
+                length << 56,
+            ],
+            None => [bytes.iter().fold(0, |packed, &byte| packed << 8 | u64::from(byte)), length << 56],
+        },
     }
 }
 
@@ -232,6 +256,9 @@ impl<'a> Record<'a> {
 
     /// The record with each key once, in the place where it first stood and with its last value.
     pub fn without_repeats(self, arena: &'a Arena) -> Self {
+        if self.is_plainly_distinct() {
+            return self;
+        }
         let mut fields = self.to_vec(0, arena);
         let mut order = ArenaVec::from_iter_in(0..fields.len(), arena);
         order.sort_unstable_by_key(|&index| (fields[index].key.tag, fields[index].key.name(), index));
@@ -243,6 +270,26 @@ impl<'a> Record<'a> {
         let mut repeated = repeated.iter();
         fields.retain(|_| repeated.next() == Some(&false));
         Self::new(fields.into_bump_slice())
+    }
+
+    /// The fields, if they are in memory.
+    #[inline(always)]
+    pub(crate) fn listed(self) -> Option<&'a [Field<'a>]> {
+        if let Form::Listed(fields) = self.0 { Some(fields) } else { None }
+    }
+
+    /// Whether the record is small and no key repeats. Keys are compared only where their hashes meet.
+    fn is_plainly_distinct(self) -> bool {
+        let Some(fields) = self.listed() else { return false };
+        let mut seen = [0_u64; 4];
+        fields.len() <= 64
+            && fields.iter().enumerate().all(|(index, field)| {
+                let hash = field.key.fingerprint() >> 56;
+                let (word, bit) = (&mut seen[hash as usize / 64], 1 << (hash % 64));
+                let is_new = *word & bit == 0;
+                *word |= bit;
+                is_new || fields[..index].iter().all(|earlier| earlier.key != field.key)
+            })
     }
 
     /// The record's own text, if it was read from JSON with no white space between tokens.

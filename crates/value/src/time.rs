@@ -172,15 +172,16 @@ pub fn write_time(time: Time, out: &mut Vec<u8>) {
 /// Appends a point and up to nine digits, unless they are all zero.
 fn write_fraction(billionths: u32, out: &mut Vec<u8>) {
     if billionths > 0 {
-        let mut digits = itoa::Buffer::new();
-        let mut text = *digits
-            .format(1_000_000_000 + billionths)
-            .as_bytes()
-            .first_chunk::<10>()
-            .expect("it has ten digits");
-        text[0] = b'.';
-        let end = out.len() + text.iter().rposition(|&digit| digit != b'0').map_or(0, |last| last + 1);
-        out.extend_from_slice(&text);
+        // The last eight digits, one in each byte: halved into two lanes, then four, then eight.
+        let rest = u64::from(billionths % 100_000_000);
+        let fours = (rest / 10_000) | (rest % 10_000) << 32;
+        let hundreds = (fours * 10_486) >> 20 & 0x7f_0000_007f;
+        let twos = hundreds | (fours - 100 * hundreds) << 16;
+        let tens = (twos * 103) >> 10 & 0x000f_000f_000f_000f;
+        let digits = tens | (twos - 10 * tens) << 8;
+        let end = out.len() + 10 - digits.leading_zeros() as usize / 8;
+        out.extend_from_slice(&[b'.', b'0' + (billionths / 100_000_000) as u8]);
+        out.extend_from_slice(&(digits | u64::from_le_bytes([b'0'; 8])).to_le_bytes());
         out.truncate(end);
     }
 }

@@ -44,3 +44,20 @@ fn what_is_written_reads_back() {
 fn properties() {
     check_reader("kv", "a=1 b=\"x \\\"é\\u0041\" c= d\n\"k k\"='v' a=1 a=2\n");
 }
+
+#[test]
+fn names_and_text_of_every_length_are_written_as_json_exactly() {
+    for length in 1..36 {
+        let plain = String::from_iter(('a'..='z').cycle().take(length));
+        for special in ["", "!", "#", "\"", "\\", "\n", "\u{1}", "\u{1f}", "é"] {
+            for at in 0..length {
+                let text = [&plain[..at], special, &plain[at..]].concat();
+                let quoted = json!(text).to_string();
+                assert_eq!(
+                    convert("kv", "json", format!("{quoted}={quoted}")),
+                    format!("{{{quoted}:{quoted}}}\n")
+                );
+            }
+        }
+    }
+}

@@ -5,4 +5,5 @@ mod write;
 
 pub(crate) use read::open_object;
 pub use read::{Invalid, open, parse, read_object, skip_value, unquote};
+pub(crate) use write::copy;
 pub use write::{base64, needs_escape, to_string, write, write_record, write_string};
