@@ -1,5 +1,6 @@
 //! Zeek's tab-separated logs.
 
+mod declared;
 mod kind;
 mod read;
 mod write;
@@ -32,7 +33,7 @@ pub fn definition() -> FormatDef {
                 pipeline: "write zeek-tsv -d",
                 input: r#"{"id":{"resp_p":53},"answers":["a,b","c"]}"#,
                 output: "#separator \\x09\n#set_separator\t,\n#empty_field\t(empty)\n#unset_field\t-\n#path\tevents\n\
-                         #fields\tid.resp_p\tanswers\n#types\tcount\tvector[string]\n53\ta\\x2cb,c",
+                         #fields\tid.resp_p\tanswers\n#types\tport\tvector[string]\n53\ta\\x2cb,c",
             },
         ],
         ..FormatDef::default()

@@ -9,6 +9,7 @@ use weir_api::{
     Value, Writer,
 };
 
+use super::declared::declared;
 use super::kind::{Kind, Scalar};
 use crate::cells::{END, MAX_COLUMNS};
 use crate::escapes::write_hex;
@@ -19,9 +20,9 @@ const LOOKAHEAD: usize = 256 << 10;
 
 /// Writes Zeek's tab-separated logs, with a new header wherever the schema, the fields or their types change.
 ///
-/// Nested fields get dotted names. The types follow from the values, so a port is written as a `count`, an
-/// enum as a `string` and a set as a `vector`. The items of a list of mixed types become strings, and a list
-/// of one null is written as unset. There is no `#close` line, so the output can be appended to.
+/// Nested fields get dotted names. In Zeek's standard logs, ports, enums and sets keep those types. Other types
+/// follow from the values: a whole number is a `count`, a list is a `vector`, and a column of nothing but nulls
+/// is a `string`. The items of a list of mixed types become strings, and a list of one null is written as unset.
 #[derive(Clone, Options)]
 pub struct WriteZeek {
     /// The character between the items of a list.
@@ -33,7 +34,7 @@ pub struct WriteZeek {
     /// What stands for null.
     #[option(short = 'u', default = "-")]
     unset_field: String,
-    /// Leaves out the `#open` line, which holds the time of writing.
+    /// Leaves out the `#open` and `#close` lines, which hold the time of writing.
     #[option(short = 'd')]
     disable_timestamp_tags: bool,
 }
@@ -129,6 +130,10 @@ fn seconds(duration: Duration, arena: &Arena) -> &str {
     text.strip_suffix("000").unwrap_or(text)
 }
 
+fn now() -> String {
+    Time::now().strftime("%Y-%m-%d-%H-%M-%S").to_string()
+}
+
 impl Writer for WriteZeek {
     fn print<'a>(&self, events: &[Event<'a>], _: &Setting, out: &mut Printed, cx: &'a Context) {
         let (mut rows, mut leaves, mut shape) = (Rows::default(), Leaves::default(), Vec::new());
@@ -179,24 +184,36 @@ impl Log {
         write!(text, "#separator \\x09\n#set_separator\t{set_separator}\n")?;
         write!(text, "#empty_field\t{empty_field}\n#unset_field\t{unset_field}\n#path\t")?;
         let mut names = self.shape.split(|&byte| byte == END);
-        write_escaped(names.next().unwrap_or_default(), None, &mut text);
+        let path = names.next().unwrap_or_default();
+        write_escaped(path, None, &mut text);
         if !disable_timestamp_tags {
-            write!(text, "\n#open\t{}", &Time::now().to_string()[..19].replace(['T', ':'], "-"))?;
+            write!(text, "\n#open\t{}", now())?;
         }
         text.extend(b"\n#fields");
-        for name in names.take(self.kinds.len()) {
+        for name in names.clone().take(self.kinds.len()) {
             text.push(b'\t');
             write_escaped(name, None, &mut text);
         }
         text.extend(b"\n#types");
-        for kind in &mut self.kinds {
-            if kind.scalar == Scalar::Unknown {
-                kind.scalar = Scalar::String;
-            }
-            write!(text, "\t{}", kind.name())?;
+        for (kind, name) in self.kinds.iter_mut().zip(names) {
+            let holds_values =
+                |declared: &&str| Kind::named(declared).join(*kind) == Some(Kind::named(declared));
+            let spelled =
+                declared(path, name).filter(holds_values).map_or_else(|| kind.name(), str::to_owned);
+            *kind = Kind::named(&spelled);
+            write!(text, "\t{spelled}")?;
         }
         text.push(b'\n');
         out.write_all(&text)
+    }
+
+    /// Ends the rows under one header.
+    fn close(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        self.flush(out)?;
+        if std::mem::take(&mut self.has_header) && !self.options.disable_timestamp_tags {
+            out.write_all(format!("#close\t{}\n", now()).as_bytes())?;
+        }
+        Ok(())
     }
 }
 
@@ -213,11 +230,10 @@ impl Document for Log {
                 continue;
             }
             if shape != self.shape {
-                self.flush(out)?;
-                (self.shape, self.kinds, self.has_header) = (shape.to_vec(), kinds.to_vec(), false);
+                self.close(out)?;
+                (self.shape, self.kinds) = (shape.to_vec(), kinds.to_vec());
             } else if !self.fits(kinds) {
-                self.flush(out)?;
-                self.has_header = false;
+                self.close(out)?;
             }
             if !self.has_header {
                 self.kinds

@@ -64,6 +64,24 @@ fn a_change_of_type_starts_a_new_header_but_a_null_does_not() {
 }
 
 #[test]
+fn standard_columns_keep_their_types_while_their_values_fit() {
+    let log = |types: &str, row: &str| {
+        format!("#path\tconn\n#fields\tid.orig_p\tproto\ttunnel_parents\n#types\t{types}\n{row}\n")
+    };
+    for log in [log("port\tenum\tset[string]", "53\tudp\t-"), log("string\tcount\tbool", "dns\t17\tT")] {
+        assert!(convert("zeek-tsv", "zeek-tsv -d", &log).ends_with(&log), "{log}");
+    }
+}
+
+#[test]
+fn a_log_is_closed_before_the_next_is_opened() {
+    let written = convert("zeek-tsv", "zeek-tsv", TWO_LOGS);
+    let before_next = written.split("\n#separator").next().unwrap().lines().last().unwrap();
+    assert!(before_next.starts_with("#close\t2"), "{written}");
+    assert!(!convert("zeek-tsv", "zeek-tsv -d", TWO_LOGS).contains("#close"));
+}
+
+#[test]
 fn what_is_written_reads_back() {
     assert_eq!(
         read("zeek-tsv", convert("zeek-tsv", "zeek-tsv -s ; -u NIL", TWO_LOGS)),
