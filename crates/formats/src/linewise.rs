@@ -58,6 +58,11 @@ pub trait LineFormat: Clone + Send + Sync + 'static {
         false
     }
 
+    /// Spares the splitter a look at each line, where that can be told faster.
+    fn may_hold_header(_lines: &[u8]) -> bool {
+        Self::HEADERS
+    }
+
     /// Takes in a header line. The format is cloned for each, so its clones must be cheap.
     fn obey(&mut self, _header: &str) -> Result<(), Reason> {
         Ok(())
@@ -152,7 +157,7 @@ impl<F: LineFormat> Splitter for Linewise<F> {
         let mut ends = breaks(input, self.lines.end).map(|at| at + 1);
         let is_header = |line: &[u8]| F::is_header(line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line));
         let mut start = 0;
-        if F::COUNTED || F::HEADERS {
+        if F::COUNTED || F::may_hold_header(input) {
             for end in ends.chain(ended.then_some(input.len())) {
                 let line = &input[start..end];
                 if start == 0 && is_header(line) {

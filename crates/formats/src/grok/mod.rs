@@ -1,5 +1,6 @@
 //! Grok: regular expressions made of named patterns.
 
+mod backtrack;
 mod expand;
 
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use weir_api::{Arena, Diagnostic, Example, Fields, FormatDef, Options, Part, Rec
 use crate::linewise::{self, LineFormat, Reason};
 use crate::nesting::Nesting;
 use crate::text::Text;
+use backtrack::Backtracker;
 use expand::{Conversion, expand};
 
 pub fn definition() -> FormatDef {
@@ -72,16 +74,18 @@ impl ReadGrok {
 
 struct Pattern {
     regex: Regex,
+    shortcut: Option<Backtracker>,
     /// For each named group: the slot of its start, its column and its type.
     groups: Vec<(usize, usize, Conversion)>,
-    columns: usize,
     nesting: Nesting,
 }
 
 impl Pattern {
     fn new(pattern: &str, definitions: &[(&str, &str)]) -> Result<Self> {
         let expansion = expand(pattern, definitions)?;
-        let regex = Regex::new(&format!(r"(?s:{})\z", expansion.regex)).map_err(|error| {
+        let whole = format!(r"(?s:{})\z", expansion.regex);
+        let shortcut = regex_syntax::parse(&whole).ok().as_ref().and_then(Backtracker::new);
+        let regex = Regex::new(&whole).map_err(|error| {
             let fault = error.syntax_error().map_or_else(|| error.to_string(), ToString::to_string);
             let fault = fault.lines().last().unwrap_or_default().trim_start_matches("error: ");
             Diagnostic::error(format!("`{pattern}` is not usable: {fault}"))
@@ -99,23 +103,29 @@ impl Pattern {
             let error = Diagnostic::error(format!("`{pattern}` names no field"));
             return Err(error.help("name one as in `%{IP:client}`"));
         }
-        Ok(Self { regex, groups, columns: names.len(), nesting: Nesting::new(&names) })
+        Ok(Self { regex, shortcut, groups, nesting: Nesting::new(&names) })
     }
 
     fn read<'a>(&'a self, line: &'a str, needed: &Fields, arena: &'a Arena) -> Option<Record<'a>> {
         let slots = arena.alloc_slice_fill_copy(self.regex.group_info().slot_len(), None);
-        self.regex.search_slots(&Input::new(line).anchored(Anchored::Yes), slots)?;
-        let values = arena.alloc_slice_fill_copy(self.columns, Value::Null);
+        let known = self.shortcut.as_ref().and_then(|shortcut| shortcut.matches(line.as_bytes(), slots));
+        let searched = || {
+            slots.fill(None);
+            self.regex.search_slots(&Input::new(line).anchored(Anchored::Yes), slots).is_some()
+        };
+        known.unwrap_or_else(searched).then_some(())?;
+        let fields = self.nesting.blank(arena);
         for &(slot, column, conversion) in &self.groups {
             let Some((start, end)) = slots[slot].zip(slots[slot + 1]) else { continue };
             let value = conversion.apply(&line[start.get()..end.get()]);
-            values[column] = match values[column] {
+            let held = &mut fields[self.nesting.places()[column]].value;
+            *held = match *held {
                 Value::Null => value,
                 Value::List(earlier) => Value::List(arena.alloc_slice_copy(&[earlier, &[value]].concat())),
                 earlier => Value::List(arena.alloc([earlier, value])),
             };
         }
-        Some(self.nesting.record(values, needed, arena))
+        Some(self.nesting.record(fields, needed, arena))
     }
 }
 

@@ -60,44 +60,57 @@ impl Scalar {
         (low == high || low == Self::Unknown || high <= Self::Double).then_some(high)
     }
 
-    /// Reads a cell whose escapes are decoded.
+    /// Reads a cell whose escapes are decoded. Filling `slot` in each arm is far cheaper than returning a value.
     #[inline(always)]
-    pub fn read(self, cell: &str) -> Option<Value<'_>> {
-        let is_whole = |digits: &str| {
-            matches!(digits.as_bytes(), [b'0'] | [b'1'..=b'9', ..])
-                && digits.bytes().all(|byte| byte.is_ascii_digit())
-        };
+    pub fn read<'a>(self, cell: &'a str, slot: &mut Value<'a>) -> Option<()> {
         match self {
-            Self::String => Some(Value::Text(cell)),
-            Self::Unknown => Some(Value::untyped(cell)),
-            Self::Count => is_whole(cell).then_some(Value::Number(cell)),
-            Self::Int => is_whole(cell.strip_prefix('-').unwrap_or(cell)).then_some(Value::Number(cell)),
-            Self::Double if is_plain_number(cell) => Some(Value::Number(cell)),
+            Self::String => *slot = Value::Text(cell),
+            Self::Count if is_whole(cell) => *slot = Value::Number(cell),
+            Self::Bool if matches!(cell, "T" | "F") => *slot = Value::Bool(cell == "T"),
+            Self::Time => *slot = Value::Time(Time::from_duration(seconds(cell)?).ok()?),
+            Self::Interval => *slot = Value::Duration(seconds(cell)?),
+            Self::Addr => *slot = Value::Ip(weir_api::parse_address(cell)?),
+            _ => self.read_rare(cell, slot)?,
+        }
+        Some(())
+    }
+
+    #[inline(never)]
+    fn read_rare<'a>(self, cell: &'a str, slot: &mut Value<'a>) -> Option<()> {
+        *slot = match self {
+            Self::Unknown => Value::untyped(cell),
+            Self::Int if is_whole(cell.strip_prefix('-').unwrap_or(cell)) => Value::Number(cell),
+            Self::Double if is_plain_number(cell) => Value::Number(cell),
             Self::Double => {
                 cell.parse::<f64>().ok()?;
-                Some(if json::parse(cell).is_ok() { Value::Number(cell) } else { Value::Text(cell) })
+                if json::parse(cell).is_ok() { Value::Number(cell) } else { Value::Text(cell) }
             }
-            Self::Bool => matches!(cell, "T" | "F").then_some(Value::Bool(cell == "T")),
-            Self::Time => Time::from_duration(seconds(cell)?).ok().map(Value::Time),
-            Self::Interval => seconds(cell).map(Value::Duration),
-            Self::Addr => weir_api::parse_address(cell).map(Value::Ip),
-            Self::Subnet => cell.parse().ok().map(Value::Subnet),
-        }
+            Self::Subnet => Value::Subnet(cell.parse().ok()?),
+            _ => return None,
+        };
+        Some(())
+    }
+}
+
+#[inline(always)]
+fn is_whole(digits: &str) -> bool {
+    match digits.as_bytes() {
+        [b'1'..=b'9', rest @ ..] => rest.iter().all(u8::is_ascii_digit),
+        other => other == b"0",
     }
 }
 
 /// Quick for the six decimals that Zeek writes.
+#[inline]
 fn seconds(cell: &str) -> Option<Duration> {
+    let number = |digits: &[u8]| {
+        let digit = |byte: &u8| byte.is_ascii_digit().then(|| i64::from(byte - b'0'));
+        digits.iter().try_fold(0, |number, byte| Some(number * 10 + digit(byte)?))
+    };
     let plain = || {
-        let (mut digits, mut point) = (0_i64, None);
-        for (at, byte) in cell.bytes().enumerate().take(18) {
-            match byte {
-                b'0'..=b'9' => digits = digits * 10 + i64::from(byte - b'0'),
-                b'.' if point.is_none() => point = Some(at),
-                _ => return None,
-            }
-        }
-        (cell.len() <= 18 && point? + 7 == cell.len()).then(|| Duration::from_micros(digits))
+        let (whole, [b'.', micros @ ..]) = cell.as_bytes().split_last_chunk::<7>()? else { return None };
+        let whole = number((whole.len() <= 11).then_some(whole)?)?;
+        Some(Duration::new(whole, number(micros)? as i32 * 1000))
     };
     plain().or_else(|| weir_api::time::from_nanos(Value::Text(cell).scaled(1_000_000_000)?))
 }

@@ -27,10 +27,13 @@ pub struct ReadZeek {
 
 #[derive(Clone)]
 pub struct Header {
+    /// Always ASCII.
     separator: u8,
     set_separator: Arc<str>,
     empty: Arc<str>,
     unset: Arc<str>,
+    /// The bytes that those two begin with.
+    marker_starts: [bool; 256],
     schema: Arc<str>,
     names: Arc<[String]>,
     nesting: Arc<Nesting>,
@@ -45,6 +48,7 @@ impl Default for Header {
             set_separator: ",".into(),
             empty: EMPTY.into(),
             unset: UNSET.into(),
+            marker_starts: first_bytes([EMPTY, UNSET]),
             schema: "zeek".into(),
             names: Arc::default(),
             nesting: Arc::default(),
@@ -53,39 +57,54 @@ impl Default for Header {
     }
 }
 
+fn first_bytes(texts: [&str; 2]) -> [bool; 256] {
+    let mut firsts = [false; 256];
+    texts.iter().filter_map(|text| text.bytes().next()).for_each(|first| firsts[usize::from(first)] = true);
+    firsts
+}
+
 fn decoded<'a>(text: &'a str, arena: &'a Arena) -> &'a str {
     unescape(text, arena, |after| escapes::hex(after).or_else(|| escapes::literal(after, b"\\")))
 }
 
 impl Header {
+    /// Leaves `slot` null if the cell is unset.
     #[inline(always)]
     fn scalar<'a>(
         &self,
         cell: &'a str,
         scalar: Scalar,
-        escaped: bool,
+        slot: &mut Value<'a>,
         arena: &'a Arena,
-    ) -> Option<Value<'a>> {
+    ) -> Option<()> {
         if is_marker(cell, &self.unset) {
-            Some(Value::Null)
-        } else if is_marker(cell, &self.empty) {
-            scalar.read("")
+            Some(())
         } else {
-            scalar.read(if escaped { decoded(cell, arena) } else { cell })
+            scalar.read(if is_marker(cell, &self.empty) { "" } else { decoded(cell, arena) }, slot)
         }
     }
 
-    fn list<'a>(&self, cell: &'a str, scalar: Scalar, escaped: bool, arena: &'a Arena) -> Option<Value<'a>> {
-        if is_marker(cell, &self.unset) {
-            return Some(Value::Null);
+    /// Reads any cell. `slot` is null.
+    #[inline(never)]
+    fn cell<'a>(&self, cell: &'a str, kind: Kind, slot: &mut Value<'a>, arena: &'a Arena) -> Option<()> {
+        if !kind.is_list || is_marker(cell, &self.unset) {
+            return self.scalar(cell, kind.scalar, slot, arena);
         }
         let mut items = ArenaVec::new_in(arena);
         if !is_marker(cell, &self.empty) {
             for item in cell.split(&*self.set_separator) {
-                items.push(self.scalar(item, scalar, escaped, arena)?);
+                items.push(Value::Null);
+                self.scalar(item, kind.scalar, items.last_mut()?, arena)?;
             }
         }
-        Some(Value::List(items.into_bump_slice()))
+        *slot = Value::List(items.into_bump_slice());
+        Some(())
+    }
+
+    #[cold]
+    fn mistyped(&self, column: usize, cell: &str) -> Reason {
+        let (name, cell) = (Value::Text(&self.names[column]).excerpt(), Value::Text(cell).excerpt());
+        format!("the field {name} has the type {}, but holds {cell}", self.kinds[column].name()).into()
     }
 
     #[cold]
@@ -114,27 +133,37 @@ impl LineFormat for Header {
     }
 
     fn read<'a>(&'a self, line: &'a str, needed: &Fields, arena: &'a Arena) -> Result<Record<'a>, Reason> {
-        let escaped = memchr::memchr(b'\\', line.as_bytes()).is_some();
-        let values = arena.alloc_slice_fill_copy(self.kinds.len().min(line.len() + 1), Value::Null);
-        let (mut start, mut ends) = (0, scan::positions(line, self.separator));
-        for (index, (slot, &kind)) in values.iter_mut().zip(&*self.kinds).enumerate() {
-            let end = ends.next().unwrap_or(line.len());
-            let Some(cell) = line.get(start..end) else { return Err(self.misfit(line)) };
-            let value = match kind.is_list {
-                true => self.list(cell, kind.scalar, escaped, arena),
-                false => self.scalar(cell, kind.scalar, escaped, arena),
-            };
-            let Some(value) = value else {
-                let (name, cell) = (Value::Text(&self.names[index]).excerpt(), Value::Text(cell).excerpt());
-                return Err(format!("the field {name} has the type {}, but holds {cell}", kind.name()).into());
-            };
-            *slot = value;
-            start = end + 1;
-        }
-        if values.len() < self.kinds.len() || start <= line.len() {
+        if self.kinds.is_empty() || self.kinds.len() > line.len() + 1 {
             return Err(self.misfit(line));
         }
-        Ok(self.nesting.record(values, needed, arena))
+        let is_escaped = memchr::memchr(b'\\', line.as_bytes()).is_some();
+        let needs_care = if is_escaped { &[true; 256] } else { &self.marker_starts };
+        let fields = self.nesting.blank(arena);
+        let (mut start, mut ends) = (0, scan::positions(line, self.separator));
+        for (index, (&place, &kind)) in self.nesting.places().iter().zip(&*self.kinds).enumerate() {
+            let end = ends.next().unwrap_or(line.len());
+            let Some(bytes) = line.as_bytes().get(start..end) else { return Err(self.misfit(line)) };
+            // SAFETY: the separator is ASCII, so what lies between two, or one and an end of the line, is UTF-8.
+            let cell = unsafe { std::str::from_utf8_unchecked(bytes) };
+            let read = match bytes {
+                &[first, ..] if !needs_care[usize::from(first)] && !kind.is_list => {
+                    kind.scalar.read(cell, &mut fields[place].value)
+                }
+                _ => self.cell(cell, kind, &mut fields[place].value, arena),
+            };
+            if read.is_none() {
+                return Err(self.mistyped(index, cell));
+            }
+            start = end + 1;
+        }
+        if start <= line.len() {
+            return Err(self.misfit(line));
+        }
+        Ok(self.nesting.record(fields, needed, arena))
+    }
+
+    fn may_hold_header(lines: &[u8]) -> bool {
+        memchr::memchr(b'#', lines).is_some()
     }
 
     fn is_header(line: &[u8]) -> bool {
@@ -177,6 +206,7 @@ impl LineFormat for Header {
             "#open" | "#close" => {}
             _ => return Err("this is not one of Zeek's header lines".into()),
         }
+        self.marker_starts = first_bytes([&self.empty, &self.unset]);
         Ok(())
     }
 }
