@@ -11,6 +11,7 @@ use crate::escapes::escape;
 use crate::linewise::{self, LineFormat, Reason};
 use crate::pairs::{self, Leaves, Pairs, text_or_empty, write_name};
 use crate::piped::{self, Header, Reading};
+use crate::scan;
 use crate::text::Text;
 
 static KEYS: LazyLock<[Key; 6]> = LazyLock::new(|| {
@@ -84,11 +85,15 @@ impl Leef {
         let mut pairs = Pairs::new((text.len() / 12).min(64), arena);
         let (mut open, mut start) = (None, 0);
         let mut close = |open: Option<(&'a str, usize, usize)>| {
-            open.into_iter()
-                .for_each(|(name, start, end)| pairs.push(name, self.0.typing.value(&text[start..end])))
+            if let Some((name, start, end)) = open {
+                pairs.push(name, self.0.typing.value(&text[start..end]));
+            }
         };
-        for part in text.split(delimiter) {
-            let end = start + part.len();
+        // No character has another's first byte inside it.
+        let lead = delimiter.encode_utf8(&mut [0; 4]).as_bytes()[0];
+        let ends = scan::positions(text, lead).filter(|&at| lead < 0x80 || text[at..].starts_with(delimiter));
+        for end in ends.chain([text.len()]) {
+            let part = &text[start..end];
             match part.bytes().position(|byte| byte == b'=').filter(|&equals| equals > 0) {
                 Some(equals) => close(open.replace((part[..equals].trim_ascii(), start + equals + 1, end))),
                 None if part.trim_ascii().is_empty() => {}

@@ -1,18 +1,21 @@
 //! Searching short cells, where a call into a library costs more than the work.
 
-/// Where `needle`, which is not zero, stands in `text`.
+/// Where `needle` stands in `text`.
 #[inline(always)]
-pub fn positions(text: &str, needle: u8) -> impl Iterator<Item = usize> {
+pub fn positions(text: &(impl AsRef<[u8]> + ?Sized), needle: u8) -> impl Iterator<Item = usize> {
     const ONES: u64 = u64::MAX / 0xff;
     const LOW_BITS: u64 = ONES * 0x7f;
-    let (mut rest, mut end, mut found) = (text.as_bytes(), 0, 0_u64);
+    let (mut rest, mut end, mut found) = (text.as_ref(), 0, 0_u64);
     std::iter::from_fn(move || {
         while found == 0 {
             let word;
             (word, rest) = match rest.split_first_chunk() {
                 Some((word, after)) => (u64::from_le_bytes(*word), after),
                 None if rest.is_empty() => return None,
-                None => (rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)), &[][..]),
+                None => (
+                    rest.iter().rfold(!(ONES * u64::from(needle)), |word, &byte| word << 8 | u64::from(byte)),
+                    &[][..],
+                ),
             };
             let difference = word ^ (ONES * u64::from(needle));
             // The top bit of each byte that is zero.
@@ -34,7 +37,12 @@ mod tests {
         for _ in 0..20_000 {
             let text =
                 Vec::from_iter((0..rng.usize(3..6)).map(|_| parts[rng.usize(..parts.len())])).join(".");
-            assert!(super::positions(&text, b'.').eq(memchr::memchr_iter(b'.', text.as_bytes())), "{text}");
+            for needle in [b'.', 0, 0xc3] {
+                assert!(
+                    super::positions(&text, needle).eq(memchr::memchr_iter(needle, text.as_bytes())),
+                    "{text}"
+                );
+            }
         }
     }
 }

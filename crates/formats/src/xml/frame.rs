@@ -3,6 +3,7 @@
 use memchr::{memchr, memmem};
 
 use crate::documents::Front;
+use crate::scan;
 use crate::text::BYTE_ORDER_MARK;
 
 /// The element that Windows wraps its events in, and the name of one.
@@ -77,26 +78,28 @@ pub fn front(input: &[u8], element: Option<&[u8]>, ended: bool) -> Option<Front>
     }
 }
 
-fn element_length(input: &[u8], name: &[u8], mut at: usize) -> Option<usize> {
+fn element_length(input: &[u8], name: &[u8], mut done: usize) -> Option<usize> {
     let mut depth = 1_usize;
-    while depth > 0 {
-        at += memchr(b'<', &input[at..])?;
-        let after = &input[at + 1..];
-        if !matches!(after.first()?, b'!' | b'?')
-            && after.strip_prefix(b"/").unwrap_or(after).first() != name.first()
-        {
-            at += 1;
+    for at in scan::positions(input, b'<') {
+        let matters = match &input[at + 1..] {
+            [b'!' | b'?', ..] => true,
+            [b'/', tag @ ..] | tag => {
+                tag.first() == name.first() && !tag.get(name.len()).is_some_and(u8::is_ascii_alphanumeric)
+            }
+        };
+        if !matters || at < done {
             continue;
         }
         let (found, length) = markup(&input[at..])?;
+        done = at + length;
         match found {
             // An event of Windows that begins a line follows one that was cut off.
             Markup::Start(EVENT) if name == EVENT && input[at - 1] == b'\n' => return Some(at),
             Markup::Start(inner) if inner == name => depth += 1,
+            Markup::End(inner) if inner == name && depth == 1 => return Some(done),
             Markup::End(inner) if inner == name => depth -= 1,
             _ => {}
         }
-        at += length;
     }
-    Some(at)
+    None
 }

@@ -60,3 +60,11 @@ fn properties() {
 fn the_corpus_is_read() {
     check_corpus("leef", "leef", &[("cyberark-and-edge-cases.leef", 1)]);
 }
+
+#[test]
+fn any_character_can_be_the_delimiter() {
+    for (spelled, delimiter) in [("¦", "¦"), ("x00", "\0")] {
+        let found = event("leef", format!("LEEF:2.0|v|p|1|id|{spelled}|a=§{delimiter}b=2"));
+        assert_eq!(found["attributes"], json!({"a": "§", "b": 2}));
+    }
+}
