@@ -108,7 +108,7 @@ fn an_early_unmatched_quote_does_not_hold_a_large_file_back() {
 #[test]
 fn a_carriage_return_ends_a_line_only_where_there_is_no_line_feed() {
     let read = |format: &str, input: &str| {
-        Folder::new().feed(&[&format!("read {format} | write lines")], input.to_owned()).ok()
+        Folder::new().feed(&[&format!("read {format} | write lines")], input).ok()
     };
     assert_eq!(read("lines", "one\r\rtwo\r"), "one\n\ntwo\n");
     assert_eq!(read("lines", "one\rtwo\nthree\r"), "one\rtwo\nthree\n");
