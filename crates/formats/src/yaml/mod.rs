@@ -1,5 +1,7 @@
 //! YAML.
 
+mod simple;
+
 use foldhash::{HashMap, HashSet};
 use saphyr_parser::{Event as Token, Parser, ScalarStyle, StrInput};
 use weir_api::{
@@ -63,30 +65,39 @@ impl DocumentFormat for ReadYaml {
     }
 
     fn read<'a>(&self, document: &'a str, out: &mut Events<'a>, cx: &'a Context) -> Result<(), Reason> {
-        let (arena, allowance) = (&cx.arena, ALIAS_ALLOWANCE + ALIAS_FACTOR * document.len());
-        // The parser would take it for the end of the input.
-        if document.contains('\0') {
-            return Err("invalid YAML: it holds a NUL character".into());
-        }
-        let parser = Parser::new_from_str(document.strip_prefix('\u{feff}').unwrap_or(document));
-        let mut loader = Loader { parser, anchors: HashMap::default(), allowance, arena };
-        let mut values = Vec::new();
-        loop {
-            match loader.next()? {
-                Token::StreamEnd => break,
-                Token::StreamStart | Token::DocumentStart(_) | Token::DocumentEnd | Token::Nothing => {}
-                token => match loader.node(token, 1)?.value {
-                    Value::Null => {}
-                    Value::List(items) => values.extend_from_slice(items),
-                    value => values.push(value),
-                },
-            }
-        }
-        let record = |value: Value<'a>| {
-            value.to_record(arena).unwrap_or_else(|| Record::from_pairs([("value", value)], arena))
+        let arena = &cx.arena;
+        let record = |value: &Value<'a>| {
+            value.to_record(arena).unwrap_or_else(|| Record::from_pairs([("value", *value)], arena))
         };
-        out.extend(values.into_iter().map(|value| Event::new(record(value))));
+        let mut add = |root: Value<'a>| match root {
+            Value::Null => {}
+            Value::List(items) => out.extend(items.iter().map(record).map(Event::new)),
+            value => out.push(Event::new(record(&value))),
+        };
+        match simple::read(document, arena) {
+            Some(root) => add(root),
+            None => load(document, arena)?.into_iter().for_each(add),
+        }
         Ok(())
+    }
+}
+
+/// The outermost values, as the library parser reads them.
+fn load<'a>(document: &'a str, arena: &'a Arena) -> Result<Vec<Value<'a>>, Reason> {
+    // The parser would take it for the end of the input.
+    if document.contains('\0') {
+        return Err("invalid YAML: it holds a NUL character".into());
+    }
+    let parser = Parser::new_from_str(document.strip_prefix('\u{feff}').unwrap_or(document));
+    let allowance = ALIAS_ALLOWANCE + ALIAS_FACTOR * document.len();
+    let (mut loader, mut roots) =
+        (Loader { parser, anchors: HashMap::default(), allowance, arena }, Vec::new());
+    loop {
+        match loader.next()? {
+            Token::StreamEnd => return Ok(roots),
+            Token::StreamStart | Token::DocumentStart(_) | Token::DocumentEnd | Token::Nothing => {}
+            token => roots.push(loader.node(token, 1)?.value),
+        }
     }
 }
 
