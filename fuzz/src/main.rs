@@ -21,6 +21,7 @@ const PIPELINES: &[(&str, &str)] = &[
     ("decapsulate", "read pcap | decapsulate"),
     ("grok", r#"read grok "%{COMBINEDAPACHELOG}" "%{SYSLOGLINE}""#),
     ("grok", r#"read grok "%{IP:a.b} %{DATA:c:int} (?:%{NUMBER:c:float}|(?<d>é*))%{GREEDYDATA:e}""#),
+    ("json", "read json --array a.Records"),
     ("lines", r#"read lines --start "^\d""#),
     ("pcap", "read pcap --emit-file-headers"),
     ("xml", "read xml --element Data"),

@@ -209,12 +209,18 @@ impl Frames<'_> {
     }
 }
 
-/// Skips an object's members up to the value of `wanted`, or else to the object's end.
+/// Skips an object's members up to the value of `wanted`, or else to the object's end. Keys are taken as
+/// bytes, because the splitter's input may hold broken UTF-8 where the decoder's has been repaired.
 fn find_key(parser: &mut Jiter, wanted: Option<&str>, at_start: bool) -> Result<bool, JiterError> {
-    let mut key = if at_start { parser.next_object()? } else { parser.next_key()? };
-    while key.is_some() && key != wanted {
+    let is_wanted = |key: &[u8]| {
+        let unescaped =
+            |name| Jiter::new(&[b"\"", key, b"\""].concat()).next_str().is_ok_and(|key| key == name);
+        wanted.is_some_and(|name| if key.contains(&b'\\') { unescaped(name) } else { key == name.as_bytes() })
+    };
+    let mut key = if at_start { parser.next_object_bytes()? } else { parser.next_key_bytes()? };
+    while key.is_some_and(|key| !is_wanted(key)) {
         parser.next_skip()?;
-        key = parser.next_key()?;
+        key = parser.next_key_bytes()?;
     }
     Ok(key.is_some())
 }

@@ -52,3 +52,14 @@ fn a_form_feed_between_records_is_white_space_wherever_the_input_is_cut() {
         );
     }
 }
+
+#[test]
+fn broken_text_around_the_records_does_not_hide_them() {
+    let input =
+        b"{\"\xff\":\"\xff\",\n\"Rec\\u006frds\":[{\"n\":1},\n{\"\xff\":2}],\n\"\xfe\":\"\xfe\"}\n{\"n\":3}";
+    for block in [1, 7, 100] {
+        let outcome = read_with(&*reader("cloudtrail"), input, &weir_api::Fields::All, || block);
+        assert_eq!(outcome.rejects, []);
+        assert_eq!(outcome.events, [json!({"n": 1}), json!({"\u{fffd}": 2}), json!({"n": 3})]);
+    }
+}
