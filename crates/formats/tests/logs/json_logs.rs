@@ -40,3 +40,26 @@ fn the_corpus_is_read() {
     check_corpus("zeek-json", "zeek-json", &[]);
     check_corpus("cloudtrail", "cloudtrail", &[]);
 }
+
+#[test]
+fn a_form_feed_between_records_is_white_space_wherever_the_input_is_cut() {
+    let input = b"\x0c\x0c{\"n\":1}\x0c\n\x0c\x0c\x0cbad\n[\x0c{\"n\":2}]\x0c";
+    for block in [1, 2, 100] {
+        let outcome = read_with(&*reader("json"), input, &weir_api::Fields::All, || block);
+        assert_eq!(
+            (outcome.rejected(), &outcome.events),
+            (vec!["bad"], &vec![json!({"n": 1}), json!({"n": 2})])
+        );
+    }
+}
+
+#[test]
+fn broken_text_around_the_records_does_not_hide_them() {
+    let input =
+        b"{\"\xff\":\"\xff\",\n\"Rec\\u006frds\":[{\"n\":1},\n{\"\xff\":2}],\n\"\xfe\":\"\xfe\"}\n{\"n\":3}";
+    for block in [1, 7, 100] {
+        let outcome = read_with(&*reader("cloudtrail"), input, &weir_api::Fields::All, || block);
+        assert_eq!(outcome.rejects, []);
+        assert_eq!(outcome.events, [json!({"n": 1}), json!({"\u{fffd}": 2}), json!({"n": 3})]);
+    }
+}
