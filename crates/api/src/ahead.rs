@@ -1,6 +1,6 @@
 //! Fetching several things at once, while using them in order.
 
-use std::sync::mpsc::sync_channel;
+use std::sync::mpsc::{IntoIter, sync_channel};
 
 use parking_lot::Mutex;
 
@@ -27,7 +27,7 @@ impl Ahead {
         self,
         units: impl Iterator<Item = U> + Send,
         produce: impl Fn(U, Emit<T>) -> Result<(), E> + Sync,
-        mut consume: impl FnMut(&mut dyn Iterator<Item = Result<T, E>>) -> Result<(), E>,
+        mut consume: impl FnMut(IntoIter<Result<T, E>>) -> Result<(), E>,
     ) -> Result<(), E> {
         let (queue, begun) = sync_channel(self.units);
         let (units, produce) = (&Mutex::new(units.fuse()), &produce);
@@ -47,7 +47,7 @@ impl Ahead {
                 let started = std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, work);
                 started.expect("a thread can be started");
             }
-            begun.into_iter().try_for_each(|items| consume(&mut items.into_iter()))
+            begun.into_iter().try_for_each(|items| consume(items.into_iter()))
         })
     }
 }

@@ -1,6 +1,7 @@
 //! All tests of weir as a whole, in one executable so that it is linked once.
 
 mod acknowledgements;
+mod buckets;
 mod cases;
 mod checkpoints;
 mod chunking;
@@ -8,6 +9,8 @@ mod codecs;
 mod command;
 mod corpus;
 mod files;
+mod follow;
+mod follow_blobs;
 mod ftp;
 mod http_sink;
 mod http_source;
@@ -21,7 +24,6 @@ mod parquet;
 mod registry;
 mod release_post;
 mod secrets;
-mod services;
 mod sniffing;
 mod sockets;
 mod store;

@@ -142,3 +142,34 @@ fn an_endless_run_acknowledges_only_what_is_in_a_finished_file() {
     assert_complete(&run_between(source, &pipeline, Memory::default().target(), brisk()));
     assert_eq!(folder.files(), ["x-000001.parquet", "x-000002.parquet"]);
 }
+
+#[test]
+fn duckdb_reads_weirs_files_and_weir_reads_duckdbs() {
+    let script = r#"import duckdb
+print(duckdb.sql("SELECT typeof(COLUMNS(*)) FROM 'ours.parquet' LIMIT 1").fetchone())
+print(duckdb.sql("SELECT sum(id.port), list(mixed), sum(len(tags)), max(epoch(t)) FROM 'ours.parquet'").fetchone())
+duckdb.sql("""COPY (SELECT 18446744073709551615::UBIGINT u, 1.1::FLOAT f, 'nan'::DOUBLE n, -0.05::DECIMAL(10, 3) d,
+    DATE '2026-01-31' AS day, TIME '12:00:01.5' clock, TIMESTAMP '2026-01-31 12:00:00' naive,
+    TIMESTAMPTZ '2026-01-31 12:00:00+02' t, UUID '550e8400-e29b-41d4-a716-446655440000' id, 'a'::BLOB b, [1, NULL] l,
+    {'x': [{'z': 1}]} s, MAP {'k': 1} m, '{"a": 1}'::JSON j, NULL AS nil) TO 'theirs.parquet' (COMPRESSION snappy)""")
+duckdb.sql("COPY (SELECT INTERVAL 1 MONTH i, 1 n) TO 'interval.parquet'")"#;
+    let (Some(mut python), folder) = (crate::support::services::python(script), Folder::new()) else {
+        return;
+    };
+    let input = r#"{"id":{"port":22},"x":1,"mixed":1,"tags":["a"]} {"x":0.5,"id":{"port":80},"mixed":"one","late":true}"#;
+    folder.feed(&["set t = 2026-01-31T12:00:00Z | to ours.parquet"], input).ok();
+    let output = python.current_dir(folder.path("")).output().unwrap();
+    let types =
+        "('STRUCT(port BIGINT)', 'DOUBLE', 'JSON', 'VARCHAR[]', 'TIMESTAMP WITH TIME ZONE', 'BOOLEAN')";
+    assert_eq!(
+        String::from_utf8_lossy(&output.stdout),
+        format!("{types}\n(102, ['1', '\"one\"'], 1, 1769860800.0)\n"),
+        "{output:?}"
+    );
+    let theirs = r#"{"u":18446744073709551615,"f":1.1,"n":"NaN","d":-0.050,"day":"2026-01-31","clock":"12:00:01.5",
+        "naive":"2026-01-31T12:00:00","t":"2026-01-31T10:00:00Z","id":"550e8400-e29b-41d4-a716-446655440000","b":"YQ==",
+        "l":[1,null],"s":{"x":[{"z":1}]},"m":{"k":1},"j":{"a":1},"nil":null}"#;
+    assert_eq!(folder.run("from theirs.parquet").ok(), theirs.replace("\n        ", "") + "\n");
+    folder.run("from interval.parquet").ends(1, "the column `i`");
+    assert_eq!(folder.run("from interval.parquet | select n").ok(), numbered([1]));
+}

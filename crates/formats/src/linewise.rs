@@ -188,6 +188,10 @@ impl<F: LineFormat> Splitter for Linewise<F> {
         }
         Ok((start > 0 || ended).then(|| cut(start, self.lines.clone())))
     }
+
+    fn lead_in(&self) -> Option<Vec<u8>> {
+        (!F::HEADERS && self.knows_end && self.lines.end == b'\n').then(|| b"\n".to_vec())
+    }
 }
 
 /// The whole length of a record that begins as `57 <14>` does.

@@ -84,12 +84,23 @@ impl Folder {
     /// A program that runs here with the settings of a test: quick retries, and no proxy.
     pub fn command(&self, program: &str, arguments: &[&str]) -> Command {
         let mut command = Command::new(program);
-        command
+        let is_cloud =
+            |name: &String| ["AWS_", "AZURE_", "GOOGLE_"].iter().any(|start| name.starts_with(start));
+        std::env::vars()
+            .map(|(name, _)| name)
+            .filter(is_cloud)
+            .fold(&mut command, Command::env_remove)
             .args(arguments)
             .current_dir(&self.work)
             .env("WEIR_STATE", self.state.path())
             .envs([("TZ", "UTC"), ("TOKEN", SECRET), ("REGION", "north")])
             .envs([("WEIR_RETRY_DELAY", "4ms"), ("NO_PROXY", "*")])
+            // A cloud client finds no credentials of the user's, and nothing but loopback.
+            .envs(
+                ["AWS_ENDPOINT_URL", "STORAGE_EMULATOR_HOST", "AZURE_STORAGE_ENDPOINT"]
+                    .map(|name| (name, "http://127.0.0.1:9")),
+            )
+            .envs([("AWS_EC2_METADATA_DISABLED", "true".as_ref()), ("HOME", self.work.path())])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());

@@ -1,6 +1,7 @@
 //! Ways to run weir, and input to run it on.
 
 pub mod binary;
+pub mod clouds;
 pub mod contract;
 pub mod generate;
 pub mod mocks;

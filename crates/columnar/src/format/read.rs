@@ -85,7 +85,7 @@ impl Scanner for ReadParquet {
         Ahead { threads: wishes.threads, units: wishes.threads, items: 2 }.run(
             0..file.0.groups().len(),
             |group, emit| file.read(group, &roots, wishes, emit).map_err(|failure| damaged(failure).into()),
-            |batches| batches.map(|batch| give(Box::new(batch?))).collect(),
+            |mut batches| batches.try_for_each(|batch| give(Box::new(batch?))),
         )
     }
 }

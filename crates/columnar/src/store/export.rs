@@ -40,7 +40,7 @@ impl Source for Exporter {
             |slab, emit| {
                 read_slab(slab, &events, &wishes, emit).map_err(|failure| unreadable(failure).into())
             },
-            |batches| batches.map(|batch| inlet.give(Box::new(batch?))).collect(),
+            |mut batches| batches.try_for_each(|batch| inlet.give(Box::new(batch?))),
         )
     }
 }

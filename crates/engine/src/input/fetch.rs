@@ -36,7 +36,7 @@ pub fn fetch_all(
             }
             Ok(())
         },
-        |fetched| {
+        |mut fetched| {
             let wanted = turns.next().expect("each is begun once");
             take(fetched.next().unwrap_or_else(|| Ok(open(wanted)))?)
         },

@@ -62,6 +62,12 @@ impl Reader for ReadJson {
         self.text.encoding()
     }
 
+    fn footer(&self, end: &[u8]) -> usize {
+        let mut closers = std::iter::repeat_n(b"}", self.wrapper().len()).chain([b"]"]);
+        let before = closers.try_fold(end, |rest, closer| rest.trim_ascii_end().strip_suffix(closer));
+        before.map_or(0, |before| end.len() - before.trim_ascii_end().len())
+    }
+
     fn parse<'a>(&'a self, text: &'a str, cx: &'a Context) -> Option<Record<'a>> {
         let text = text.trim_ascii();
         json::read_object(text, &Fields::All, &cx.arena)
@@ -117,6 +123,18 @@ impl Splitter for JsonSplitter {
         let bounds = Bounds { start: std::mem::replace(&mut self.place, end), end };
         let context = (bounds != Bounds::default()).then(|| Arc::new(bounds) as _);
         Ok((length > 0 || sure.is_some()).then_some(Cut { length, context }))
+    }
+
+    fn lead_in(&self) -> Option<Vec<u8>> {
+        let (wrappers, item) = match self.place {
+            Place::Top => return Some(Vec::new()),
+            Place::BeforeItem { wrappers: 0 } => return None,
+            Place::BeforeItem { wrappers } => (wrappers, "["),
+            Place::AfterItem { wrappers } => (wrappers, "[{}"),
+        };
+        let opened =
+            self.wrapper.iter().take(wrappers).map(|key| format!("{{{}:", json::to_string(Value::Text(key))));
+        Some(opened.chain([item.to_owned()]).collect::<String>().into_bytes())
     }
 
     fn overflow(&self, input: &[u8]) -> Overflow {

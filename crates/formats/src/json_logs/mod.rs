@@ -53,6 +53,10 @@ impl Reader for LogReader {
         self.json.encoding()
     }
 
+    fn footer(&self, end: &[u8]) -> usize {
+        self.json.footer(end)
+    }
+
     fn parse<'a>(&'a self, text: &'a str, cx: &'a Context) -> Option<Record<'a>> {
         let record = self.json.parse(text, cx)?;
         let is_wrapped = self.dialect.wrapper.is_some_and(|key| record.get_named(key).is_some());
