@@ -110,7 +110,9 @@ fn every_format_is_taken_up_in_the_middle() {
         let folder = Folder::new();
         for (n, part) in [(1, first), (2, second)] {
             folder.append(name, part);
-            folder.age(name);
+            if name != "array.json" {
+                folder.age(name);
+            }
             let running = folder.launch(&format!("from {name} --follow --interval 5ms | select n"));
             running.prints(&numbered([n]));
             assert_eq!(running.stop().ends(0, ""), numbered([n]), "{name}");

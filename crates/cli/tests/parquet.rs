@@ -146,8 +146,8 @@ fn an_endless_run_acknowledges_only_what_is_in_a_finished_file() {
 #[test]
 fn duckdb_reads_weirs_files_and_weir_reads_duckdbs() {
     let script = r#"import duckdb
-print(duckdb.sql("SELECT typeof(COLUMNS(*)) FROM 'ours.parquet' LIMIT 1").fetchone())
-print(duckdb.sql("SELECT sum(id.port), list(mixed), sum(len(tags)), max(epoch(t)) FROM 'ours.parquet'").fetchone())
+print(duckdb.sql("SELECT typeof(COLUMNS(*)) FROM 'ours.parquet' LIMIT 1").fetchall()[0])
+print(duckdb.sql("SELECT sum(id.port), list(mixed), sum(len(tags)), max(epoch(t)) FROM 'ours.parquet'").fetchall()[0])
 duckdb.sql("""COPY (SELECT 18446744073709551615::UBIGINT u, 1.1::FLOAT f, 'nan'::DOUBLE n, -0.05::DECIMAL(10, 3) d,
     DATE '2026-01-31' AS day, TIME '12:00:01.5' clock, TIMESTAMP '2026-01-31 12:00:00' naive,
     TIMESTAMPTZ '2026-01-31 12:00:00+02' t, UUID '550e8400-e29b-41d4-a716-446655440000' id, 'a'::BLOB b, [1, NULL] l,

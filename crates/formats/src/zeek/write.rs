@@ -218,6 +218,10 @@ impl Log {
 }
 
 impl Document for Log {
+    fn finish(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        self.close(out)
+    }
+
     fn add(&mut self, printed: &Printed, records: Range<usize>, out: &mut dyn Write) -> io::Result<Refused> {
         let detail: Option<&Rows> = printed.detail.as_deref().and_then(|detail| detail.downcast_ref());
         let (detail, mut refused) = (detail.expect("the rows were printed by this writer"), Vec::new());
