@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from . import probes, report, syslog_tcp
+from . import buckets, probes, report, store, syslog_tcp
 from .common import CACHE, BenchError, progress
 from .contestants import ClickHouse, Contestant, DuckDb, Tenzir, Weir
 from .extra_jobs import CORPUS_JOBS, EXTRA_JOBS
@@ -39,8 +39,8 @@ def main() -> int:
         binary = None if options.no_weir else (options.weir or build_weir()).resolve()
         if binary and not (binary.is_file() and os.access(binary, os.X_OK)):
             raise BenchError(f"{binary} is not a program")
-        if binary and options.syslog_tcp:
-            syslog_tcp.measure(binary, not options.weir_only, settings)
+        if binary and options.special:
+            options.special(binary, not options.weir_only, settings)
             return 0
         if binary and options.memory:
             problems = _measure_memory(jobs, Weir(binary), settings)
@@ -139,7 +139,12 @@ def _parse_arguments() -> argparse.Namespace:
         action="store_true",
         help="instead of speed, compare weir's peak RSS at 1x and 10x the input",
     )
-    add("--syslog-tcp", action="store_true", help="instead, race rsyslog from TCP to a JSON file")
+    for flag, measure, purpose in [
+        ("--syslog-tcp", syslog_tcp.measure, "race rsyslog from TCP to a JSON file"),
+        ("--store", store.measure, "race DuckDB over ten million stored events"),
+        ("--buckets", buckets.measure, "race DuckDB from S3, and follow 100,000 objects"),
+    ]:
+        add(flag, dest="special", action="store_const", const=measure, help=f"instead, {purpose}")
     add("--runs", type=int, default=3, metavar="N", help="the least runs to take the best of (3)")
     add("--scale", type=float, default=1, metavar="F", help="multiply the input sizes by F")
     add(

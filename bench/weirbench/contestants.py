@@ -149,9 +149,9 @@ class DuckDb(_SqlEngine):
     keeps_order = True
 
     def ways(self, job: Job) -> list[str]:
-        return [self._statement(query, job) for query in job.duckdb]
+        return [self.statement(query, job) for query in job.duckdb]
 
-    def _statement(self, query: str, job: Job) -> str:
+    def statement(self, query: str, job: Job) -> str:
         if self._writes_lines(query):
             options = "FORMAT csv, HEADER false, QUOTE '', ESCAPE ''"
         else:

@@ -11,6 +11,9 @@ from .common import CACHE, PACKAGE, BenchError, progress
 
 _PINS = PACKAGE.parent / "peers.txt"
 
+# The newest release for which conda-forge has the extension that reads S3.
+S3_DUCKDB = "duckdb==1.5.1"
+
 
 @dataclass(frozen=True)
 class Peers:
@@ -48,6 +51,16 @@ def install_peers() -> Peers:
     if tenzir is None:
         raise BenchError("Tenzir's package has no binary for this machine; use --weir-only")
     return Peers(python, tenzir, pins.split())
+
+
+def install_duckdb_for_s3() -> tuple[Path, Path]:
+    """Returns a Python that has DuckDB, and the extension to load."""
+    version = S3_DUCKDB.partition("==")[2]
+    home = CACHE / f"duckdb-{version}"
+    if not home.exists():
+        packages = [f"python-duckdb={version}", f"duckdb-extension-httpfs={version}"]
+        _run("micromamba", "create", "-qy", "-p", home, "-c", "conda-forge", *packages)
+    return home / "bin" / "python", next(home.rglob("httpfs.duckdb_extension"))
 
 
 def _create_environment(home: Path) -> None:
