@@ -2,6 +2,7 @@
 
 from . import inputs, reader_inputs
 from .jobs import Job
+from .parquet_input import PARQUET
 from .readers import duckdb_json
 
 _RECORDS = (
@@ -135,5 +136,14 @@ FORMAT_JOBS = [
         reader_inputs.LINES,
         weir="read lines",
         tenzir=("unordered { read_lines _jobs=2 }", ""),
+    ),
+    Job(
+        "parquet",
+        "Parquet to JSON",
+        PARQUET,
+        weir="",
+        tenzir=("read_parquet", ""),
+        duckdb=["SELECT * FROM '$INPUT'"],
+        compared=["flow_id", "src_ip", "dest_port", "event_type"],
     ),
 ]

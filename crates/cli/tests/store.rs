@@ -239,7 +239,7 @@ fn small_imports_are_merged_in_order() {
 #[test]
 fn writers_and_readers_share_the_store() {
     let folder = Folder::new();
-    let count = || folder.run("export").ok().lines().count();
+    let count = || folder.run("export").ends(0, "").lines().count();
     std::thread::scope(|scope| {
         let import = |writer: usize| {
             (0..10).for_each(|n| {
@@ -262,7 +262,7 @@ fn a_live_import_is_seen_at_once_and_survives_a_kill() {
     let folder = Folder::new();
     let mut child = folder.start(&["import"]);
     child.stdin.as_mut().unwrap().write_all(numbered(0..3).as_bytes()).unwrap();
-    wait_until(|| folder.run("export").ok() == numbered(0..3));
+    wait_until(|| folder.run("export").ends(0, "") == numbered(0..3));
     child.kill().unwrap();
     Exit::of(child);
     assert_eq!(folder.run("export").ok(), numbered(0..3));

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use weir_api::{
-    Ahead, Batch, Context, Emit, Events, Fault, FieldTest, Inlet, Source, SourceFacts, Time, Value, Wishes,
+    Ahead, Batch, Context, Diagnostic, Emit, Events, Fault, FieldTest, Inlet, Source, SourceFacts, Time,
+    Value, Wishes,
 };
 
 use super::catalog::{Catalog, Entry, Listed, zone};
@@ -26,6 +27,9 @@ impl Source for Exporter {
     fn run(&self, inlet: &dyn Inlet) -> Result<(), Fault> {
         let folder = Catalog::folder_in(inlet.state())?;
         if !folder.exists() {
+            inlet
+                .supervisor()
+                .warn(Diagnostic::note(format!("nothing has been imported into {} yet", folder.display())));
             return Ok(());
         }
         let unreadable = diagnose(format!("cannot read the store in {}", folder.display()));

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use weir_api::{
-    Destination, Diagnostic, Document, Fault, Mode, Output, Printed, Refused, Result, Supervisor,
+    Ahead, Destination, Diagnostic, Document, Fault, Mode, Output, Printed, Refused, Result, Supervisor,
 };
 
 use super::Halt;
@@ -19,6 +19,7 @@ use crate::plan::SinkPlan;
 use crate::run::Shared;
 
 const MAX_OUTPUTS: usize = 100_000;
+const COMMITS: usize = 8;
 /// How many bytes all outputs of a sink may buffer together.
 const MAX_BUFFERED: usize = 24 << 20;
 /// An endless run closes an output that has had no event for this long, and opens it again when one comes.
@@ -237,9 +238,9 @@ impl Objects {
     }
 
     fn close_if(&mut self, is_due: impl Fn(&Object) -> bool, shared: &Shared) -> Result<(), Halt> {
-        self.open
-            .extract_if(|_, object| is_due(object))
-            .try_for_each(|(name, object)| object.close(shared).map_err(halt(&name)))
+        let mut due: Vec<_> = self.open.extract_if(|_, object| is_due(object)).collect();
+        due.iter_mut().try_for_each(|(name, object)| object.seal(shared).map_err(halt(name)))?;
+        commit_all(due)
     }
 
     /// Closes the outputs that have reached their age, or that an endless run no longer uses.
@@ -285,6 +286,19 @@ impl Objects {
     }
 
     pub fn commit(&mut self) -> Result<(), Halt> {
-        self.open.drain().try_for_each(|(name, object)| object.stream.output.commit().map_err(halt(&name)))
+        commit_all(self.open.drain().collect())
+    }
+}
+
+/// Each commit may wait for a disk or a server, so several are made at once.
+fn commit_all(objects: Vec<(String, Object)>) -> Result<(), Halt> {
+    let commit = |(name, object): (String, Object)| object.stream.output.commit().map_err(halt(&name));
+    match objects.len() {
+        ..2 => objects.into_iter().try_for_each(commit),
+        count => Ahead { threads: count.min(COMMITS), units: COMMITS, items: 1 }.run(
+            objects.into_iter(),
+            |object, _| commit(object),
+            |mut outcomes| outcomes.next().unwrap_or(Ok(())),
+        ),
     }
 }
