@@ -15,7 +15,9 @@ from pathlib import Path
 def _duckdb() -> Callable[[str], object]:
     import duckdb
 
-    execute: Callable[[str], object] = duckdb.connect().execute
+    # conda-forge builds the extension for S3 itself, so it lacks DuckDB's signature.
+    connection = duckdb.connect(config={"allow_unsigned_extensions": True})
+    execute: Callable[[str], object] = connection.execute
     execute("SET enable_progress_bar = false")
     execute("SET autoinstall_known_extensions = false")
     return execute

@@ -67,6 +67,19 @@ pub trait Batch: Send {
     fn events<'a>(&'a self, out: &mut Events<'a>, cx: &'a Context);
 }
 
+/// Input that cannot be read at all, which counts as one reject with this reason.
+pub struct Unreadable(pub String);
+
+impl Batch for Unreadable {
+    fn size(&self) -> u64 {
+        0
+    }
+
+    fn events<'a>(&'a self, _: &mut Events<'a>, cx: &'a Context) {
+        cx.reject(0..0, &self.0);
+    }
+}
+
 /// Reads `text` as a whole input, which must hold exactly one record.
 pub fn parse_whole<'a>(reader: &(impl Reader + ?Sized), text: &str, cx: &'a Context) -> Option<Record<'a>> {
     let scratch = Context::new(cx.budget);

@@ -33,7 +33,7 @@ pub use context::{Context, Event, Events, Notes, Origin, Rejection, Warning};
 pub use expr::{Aggregation, Env, Expr, FieldRef, FieldTest, SchemaTest, Sieve, Template, Term, Watch};
 pub use format::{
     Batch, Chunk, Compressor, Cut, Decoder, Document, MAX_RECORD, Overflow, Piece, Printed, Reader, Refused,
-    Scanner, Setting, Splitter, Supply, Wishes, Writer, parse_whole,
+    Scanner, Setting, Splitter, Supply, Unreadable, Wishes, Writer, parse_whole,
 };
 pub use function::{Callable, FunctionDef, FunctionParam, Given, Stop, callable};
 pub use objects::{Follow, Following, Loader, Object, Start, split_endings};

@@ -33,10 +33,13 @@ pub trait Loader: Sync {
     /// How many objects are worth fetching at once.
     fn in_flight(&self) -> usize;
 
-    /// How long the position of an object that is gone may still be of use.
-    fn memory(&self) -> Duration {
-        Duration::ZERO
+    /// Whether its objects are cheap to read, and may be renamed, copied and rotated.
+    fn is_local(&self) -> bool {
+        false
     }
+
+    /// Names an object that an earlier run has read, so that it is listed under whatever name it has now.
+    fn remember(&self, _key: &Arc<str>, _series: &Arc<str>) {}
 }
 
 #[derive(Options)]

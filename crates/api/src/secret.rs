@@ -99,7 +99,12 @@ impl Secrets {
                 let value = word.len() - value.trim_start_matches([':', '=']).len()..word.len();
                 let is_item =
                     name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_\"'".contains(&byte));
-                if takes_secret(previous) {
+                if takes_secret(previous)
+                    || (previous.starts_with("--")
+                        && !previous.contains('=')
+                        && names_secret(previous)
+                        && !word.starts_with(['-', '|']))
+                {
                     found.push(0..word.len());
                 } else if takes_secret(name) || (is_item && !name.starts_with('-') && names_secret(name)) {
                     found.push(value);

@@ -307,3 +307,15 @@ fn azure_takes_each_kind_of_credential() {
         "[8388608,1048576]"
     );
 }
+
+#[test]
+fn a_name_that_cannot_be_read_stops_no_other() {
+    let (Some(cloud), folder) = (Cloud::azure(), Folder::new()) else { return };
+    let key = connection_string(cloud.server.port, AZURITE_KEYS.1);
+    let read = |path: &str| folder.run(&format!("from az://logs/{path} --connection-string '{key}'"));
+    ["d/[1].json", "d//odd.json", "d/a\tb.txt"].iter().for_each(|name| cloud.put(name, &numbered([1])));
+    assert_eq!([read("d/*.json").ok(), read("d/[1].json").ok()], [numbered([1]), numbered([1])]);
+    assert_eq!(read("d").ends(3, "d//odd.json"), numbered([1]));
+    let mistake = folder.run("from az://logs/d --acount-key hunter2hunter2");
+    assert!(mistake.status == 2 && !mistake.stderr.contains("hunter2"), "{}", mistake.stderr);
+}

@@ -362,3 +362,92 @@ fn kills_lose_nothing_of_a_rotating_file() {
         });
     }
 }
+
+#[test]
+fn a_pipeline_never_reads_its_own_output() {
+    let folder = Folder::new();
+    folder.write("in/a.json", numbered([1]));
+    let running = folder.launch("from in --follow --interval 1ms | to in/out.json");
+    running.says("in/out.json is not read");
+    for count in 1..4 {
+        wait_until(|| folder.read("in/out.json") == numbered(1..=count));
+        folder.append("in/a.json", numbered([count + 1]));
+    }
+    drop(running);
+    folder.run("from in --follow | to in/n-${n}.json").ends(1, "has a name that this pipeline writes");
+}
+
+#[test]
+fn from_the_end_a_rewrite_is_read_and_the_past_is_not() {
+    let gzip = |text: String| weir_formats::CODECS[0].compress(text.as_bytes(), 1).unwrap();
+    let folder = Folder::new();
+    folder.write("in/a.json", numbered(0..3));
+    folder.write("in/b.json.gz", gzip(numbered([3])));
+    folder.write("in/c.json", "[{\"n\":3}]");
+    folder.write("in/z.json", "");
+    let running = folder.follow("in --start end");
+    running.says("from the end");
+    folder.append("in/z.json", numbered([4]));
+    running.prints(&numbered([4]));
+    assert_eq!(running.stop().ends(0, ""), numbered([4]));
+
+    fs::copy(folder.path("in/a.json"), folder.path("in/a.json.1")).unwrap();
+    folder.write("in/a.json", numbered(5..9));
+    folder.append("in/b.json.gz", gzip(numbered([9])));
+    folder.write("in/c.json", "[{\"n\":3},{\"n\":10}]");
+    let running = folder.follow("in");
+    [8, 9, 10].into_iter().for_each(|n| running.prints(&numbered([n])));
+    let mut seen = parse_lines(&running.stop().ends(0, ""));
+    seen.sort_by_key(|event| event["n"].as_u64());
+    assert_eq!(seen, parse_lines(&numbered(5..11)));
+}
+
+#[test]
+fn the_rest_of_a_file_is_found_under_any_rotated_name() {
+    for (source, rotated, is_compressed) in [
+        ("a.json", "a.1.json", false),
+        ("a.json", "elsewhere", false),
+        ("*.json", "a.json.1", true),
+        ("a.json", "a-2026-01-31.json", true),
+        (".", "a.00:00:00-01:00:00.json", true),
+    ] {
+        let folder = Folder::new();
+        folder.write("a.json", numbered([0]));
+        folder.follow_until(source, &numbered([0]));
+        folder.append("a.json", numbered([1]));
+        folder.rename("a.json", rotated);
+        if is_compressed {
+            folder.run(&format!("load {rotated} | compress gzip | save {rotated}.gz")).ok();
+            fs::remove_file(folder.path(rotated)).unwrap();
+        }
+        if source == "a.json" {
+            folder.write("a-2.json", numbered([9]));
+        }
+        assert_eq!(folder.follow_until(source, &numbered([1])), numbered([1]), "{rotated}");
+    }
+}
+
+#[test]
+fn zeros_left_by_a_truncation_are_not_data() {
+    let folder = Folder::new();
+    let mut writer = File::create(folder.path("a.json")).unwrap();
+    let running = folder.follow("a.json");
+    for n in 0..3 {
+        writer.set_len(0).and_then(|()| writer.write_all(numbered([n]).as_bytes())).unwrap();
+        running.prints(&numbered([n]));
+    }
+    assert_eq!(running.stop().ends(0, ""), numbered(0..3));
+}
+
+#[test]
+fn a_record_may_span_members_and_a_new_reader_starts_anew() {
+    let (folder, gzip) =
+        (Folder::new(), |text: &str| weir_formats::CODECS[0].compress(text.as_bytes(), 1).unwrap());
+    let running = folder.follow("a.json.gz");
+    for (n, part) in [(1, "{\"n\":1}\n{\"n\""), (2, ":2}\n")] {
+        folder.append("a.json.gz", gzip(part));
+        running.prints(&numbered([n]));
+    }
+    running.stop().ends(0, "");
+    folder.launch("from a.json.gz --follow read lines").prints(r#"{"line":"{\"n\":1}"}"#);
+}

@@ -195,7 +195,7 @@ fn files_are_divided_by_schema_and_day_and_skipped_by_them() {
     stored(&folder)[..2].iter().for_each(|path| std::fs::write(path, "damaged").unwrap());
     assert_eq!(folder.run("export | where timestamp >= 2026-01-02").ok(), event("dns", 2).repeat(2));
     assert_eq!(folder.run("export | where #schema == \"suricata.tls\"").ok(), "");
-    folder.run("export").ends(1, "2026-01-01/");
+    assert_eq!(folder.run("export").ends(3, "2026-01-01/"), event("dns", 2).repeat(2));
 }
 
 #[test]
@@ -302,4 +302,21 @@ fn real_logs_come_back() {
         let show = |source: &str| folder.run(&format!("{source} | set kind = #schema")).stdout;
         assert!(show("export") == show(&read), "{path:?}");
     }
+}
+
+#[test]
+fn a_changed_byte_gives_no_changed_event_and_stops_no_import() {
+    let folder = Folder::new();
+    folder.feed(&["import"], numbered(0..200)).ok();
+    let path = stored(&folder).remove(0);
+    let whole = std::fs::read(&path).unwrap();
+    for at in (0..whole.len()).step_by(whole.len() / 20) {
+        let mut damaged = whole.clone();
+        damaged[at] ^= 1;
+        std::fs::write(&path, damaged).unwrap();
+        assert_eq!(folder.run("export").ends(1, "from a backup"), "", "{at}");
+    }
+    (0..12).for_each(|n| _ = folder.feed(&["import"], numbered(200 * n..200 * n + 200)).ok());
+    assert!(stored(&folder).len() < 8);
+    assert_eq!(folder.run("export").ends(3, "1 record rejected"), numbered(0..2400));
 }

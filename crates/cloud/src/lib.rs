@@ -5,6 +5,7 @@ mod azure;
 mod bucket;
 mod gcs;
 mod location;
+mod odd_names;
 mod read;
 mod s3;
 mod transport;

@@ -19,6 +19,7 @@ use weir_net::{Opened, block_on, download, runtime};
 
 use crate::bucket::{Access, Bucket, Provider, Store};
 use crate::location::Location;
+use crate::odd_names::{is_odd, true_name};
 
 /// A large object is fetched in ranges of this size, this many at once.
 const RANGE: u64 = 8 << 20;
@@ -86,7 +87,7 @@ impl Source for Objects {
 
 impl Objects {
     fn object(&self, found: ObjectMeta) -> Object {
-        let name: Arc<str> = format!("{}{}", self.bucket.root, found.location).into();
+        let name: Arc<str> = format!("{}{}", self.bucket.root, true_name(&found.location)).into();
         let modified = Time::from_second(found.last_modified.timestamp()).unwrap_or_default();
         // A listing and a download may quote the same tag differently.
         let version =
@@ -123,7 +124,7 @@ impl Objects {
                     && self
                         .pattern
                         .as_ref()
-                        .is_none_or(|pattern| pattern.matches_with(found.location.as_ref(), options))
+                        .is_none_or(|pattern| pattern.matches_with(&true_name(&found.location), options))
             };
             objects.extend(page.result.objects.into_iter().filter(is_wanted).map(|found| self.object(found)));
             page_token = page.page_token.filter(|token| !token.is_empty());
@@ -139,7 +140,7 @@ impl Loader for Objects {
     fn list(&self, run: &Arc<dyn Supervisor>) -> Result<Vec<Object>, Fault> {
         let (key, name) = (&*self.key, format!("{}{}", self.bucket.root, self.key));
         let is_folder = key.is_empty() || key.ends_with('/');
-        if self.pattern.is_none() && !is_folder {
+        if !key.contains(['*', '?']) && !is_folder {
             let path = path(key)?;
             if let Some(found) =
                 run.persist(|| self.bucket.attempt(&name, &[404], async |store| store.head(&path).await))?
@@ -166,7 +167,12 @@ impl Loader for Objects {
 
     fn open(&self, object: &Object, offset: u64, run: &Arc<dyn Supervisor>) -> Result<Option<Stream>, Fault> {
         let is_split = !self.bucket.provider.has_growing_objects() && object.size > offset + 2 * RANGE;
-        let path = path(&object.name[self.bucket.root.len()..])?;
+        let key = &object.name[self.bucket.root.len()..];
+        if is_odd(key) {
+            let reason = "its name has an empty part, a part of only dots or a control character; copy it to a plainer one";
+            return Err(Fault::Reject(format!("cannot read {:?}: {reason}", object.name)));
+        }
+        let path = path(key)?;
         let mut transfer =
             Transfer { bucket: self.bucket.clone(), name: object.name.clone(), path, is_split, tag: None };
         let first = transfer.open(offset).map_err(|fault| match fault {

@@ -77,7 +77,13 @@ fn failure(cause: impl Error + Send + Sync + 'static) -> HttpError {
 impl HttpService for Transport {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let is_for_metadata = is_for_metadata(&request);
+        let mut options = request.uri().query().unwrap_or_default().split('&');
+        let is_listing = options.any(|option| matches!(option, "list-type=2" | "comp=list"));
         let (head, body) = self.exchange(request).await?.into_parts();
+        if head.status.is_success() && is_listing {
+            let listing = crate::odd_names::disguise(&String::from_utf8_lossy(&body.bytes().await?));
+            return Ok(HttpResponse::from_parts(head, listing.into()));
+        }
         if head.status.is_success() {
             return Ok(HttpResponse::from_parts(head, body));
         }

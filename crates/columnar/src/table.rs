@@ -102,7 +102,7 @@ impl Table {
         };
         let bytes = group.columns().iter().map(unencoded).fold(0, i64::saturating_add);
         let row = bytes / group.num_rows().max(1) + 32 * group.num_columns() as i64;
-        ((2 << 20) / row.max(1)).clamp(1, 2048) as usize
+        ((1 << 20) / row.max(1)).clamp(1, 2048) as usize
     }
 
     fn indexed(&self) -> Result<&Arc<ParquetMetaData>> {

@@ -176,9 +176,14 @@ fn records<'a>(array: &'a StructArray, arena: &'a Arena) -> &'a [Value<'a>] {
         )
     });
     let members = arena.alloc_slice_fill_iter(members);
+    let is_dense = members.iter().all(|(_, may_be_missing, _)| !may_be_missing);
     arena.alloc_slice_fill_with(array.len(), |row| {
         if array.is_null(row) {
             return Value::Null;
+        }
+        if is_dense {
+            let fields = members.iter().map(|&(key, _, values)| Field { key, value: values[row] });
+            return Value::Record(Record::new(arena.alloc_slice_fill_iter(fields)));
         }
         let mut fields = ArenaVec::with_capacity_in(members.len(), arena);
         for &(key, may_be_missing, values) in &*members {
@@ -208,9 +213,12 @@ fn each<'a, A: ArrayAccessor>(
     arena: &'a Arena,
     convert: impl Fn(A::Item) -> Value<'a>,
 ) -> &'a [Value<'a>] {
-    arena.alloc_slice_fill_with(array.len(), |row| {
-        if array.is_null(row) { Value::Null } else { convert(array.value(row)) }
-    })
+    let Some(nulls) = array.nulls() else {
+        return arena.alloc_slice_fill_with(array.len(), |row| convert(array.value(row)));
+    };
+    let values = arena.alloc_slice_fill_copy(array.len(), Value::Null);
+    nulls.valid_indices().for_each(|row| values[row] = convert(array.value(row)));
+    values
 }
 
 fn of<'a, T: ArrowPrimitiveType>(

@@ -25,9 +25,9 @@ pub fn definition() -> ConnectorDef {
 
 /// Listens for UDP datagrams, and never ends.
 ///
-/// Each datagram is a whole input of its own, so it needs no line break and cannot spoil the next. The
-/// format is JSON unless one is given. UDP cannot promise at-least-once delivery; the datagrams that this
-/// machine drops are counted in a warning.
+/// Each datagram is a whole input of its own, so it needs no line break and cannot spoil the next; CSV
+/// needs `--header`. The format is JSON unless one is given. UDP cannot promise at-least-once delivery; the
+/// datagrams that this machine drops are counted in a warning.
 #[derive(Options)]
 struct FromUdp {
     /// Where to listen. With no host it is 127.0.0.1; to listen on every address, give 0.0.0.0.

@@ -51,6 +51,11 @@ impl Template {
         self.filled.iter().flat_map(|(text, _)| [text, "_"]).chain([self.tail.as_str()]).collect()
     }
 
+    /// The stretches of fixed text, between which events supply the rest.
+    pub fn stretches(&self) -> impl Iterator<Item = &str> {
+        self.filled.iter().map(|(text, _)| text.as_str()).chain([self.tail.as_str()])
+    }
+
     /// Replaces the fixed text at the start of the word.
     pub fn edit_start(&mut self, edit: impl FnOnce(&str) -> String) {
         let start = self.filled.first_mut().map_or(&mut self.tail, |(text, _)| text);

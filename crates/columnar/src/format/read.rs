@@ -82,7 +82,7 @@ impl Scanner for ReadParquet {
                 .help("leave it out with `select`, or store it as text")
                 .into());
         }
-        Ahead { threads: wishes.threads, units: wishes.threads, items: 2 }.run(
+        Ahead { threads: wishes.threads, units: wishes.threads, items: 8 }.run(
             0..file.0.groups().len(),
             |group, emit| file.read(group, &roots, wishes, emit).map_err(|failure| damaged(failure).into()),
             |mut batches| batches.try_for_each(|batch| give(Box::new(batch?))),

@@ -29,7 +29,8 @@ const MIGRATIONS: &[&str] = &["
         time_field TEXT,
         earliest INTEGER,
         latest INTEGER,
-        bytes INTEGER NOT NULL
+        bytes INTEGER NOT NULL,
+        checksum INTEGER NOT NULL
     );
     CREATE INDEX files_by_slab ON files (slab);
     CREATE INDEX slabs_by_expiry ON slabs (expires)"];
@@ -49,6 +50,7 @@ pub struct Entry {
     pub time_field: Option<String>,
     pub times: Option<(i64, i64)>,
     pub bytes: i64,
+    pub checksum: u32,
 }
 
 /// How a slab was imported. Only slabs that agree in this are merged.
@@ -144,13 +146,15 @@ impl Catalog {
 
     fn query(&self, condition: &str, values: impl rusqlite::Params) -> Attempt<Vec<Listed>> {
         let mut query = self.database.prepare_cached(&format!(
-            "SELECT position, size, zone, path, schema, time_field, earliest, latest, bytes
+            "SELECT position, size, zone, path, schema, time_field, earliest, latest, bytes, checksum
             FROM slabs JOIN files ON slab = position WHERE {condition} ORDER BY position"
         ))?;
         let (mut rows, mut slabs) = (query.query(values)?, Vec::<Listed>::new());
         while let Some(row) = rows.next()? {
-            let (position, size, zone, path, schema, time_field, earliest, latest, bytes) = row.try_into()?;
-            let entry = Entry { path, schema, time_field, times: Option::zip(earliest, latest), bytes };
+            let (position, size, zone, path, schema, time_field, earliest, latest, bytes, checksum) =
+                row.try_into()?;
+            let entry =
+                Entry { path, schema, time_field, times: Option::zip(earliest, latest), bytes, checksum };
             match slabs.last_mut() {
                 Some(slab) if slab.position == position => slab.files.push(entry),
                 _ => slabs.push(Listed { position, size: <i64>::try_into(size)?, zone, files: vec![entry] }),
@@ -181,10 +185,10 @@ impl Catalog {
                 params![position, i64::try_from(slab.size)?, terms.expires, terms.zone, terms.time_fields];
             change.execute("INSERT INTO slabs VALUES (?1, ?2, ?3, ?4, ?5)", values)?;
             let position = change.last_insert_rowid();
-            for (staged, Entry { path, schema, time_field, times, bytes }) in slab.files {
+            for (staged, Entry { path, schema, time_field, times, bytes, checksum }) in slab.files {
                 let (target, (earliest, latest)) = (events.join(&path), times.unzip());
-                let values = params![path, position, schema, time_field, earliest, latest, bytes];
-                change.execute("INSERT INTO files VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)", values)?;
+                let values = params![path, position, schema, time_field, earliest, latest, bytes, checksum];
+                change.execute("INSERT INTO files VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)", values)?;
                 let folder = target.parent().expect("a file is in a folder");
                 folders
                     .extend(folder.ancestors().take(if folder.exists() { 1 } else { 4 }).map(Path::to_owned));

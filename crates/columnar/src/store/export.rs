@@ -4,7 +4,7 @@ use std::path::Path;
 
 use weir_api::{
     Ahead, Batch, Context, Diagnostic, Emit, Events, Fault, FieldTest, Inlet, Source, SourceFacts, Time,
-    Value, Wishes,
+    Unreadable, Value, Wishes,
 };
 
 use super::catalog::{Catalog, Entry, Listed, zone};
@@ -12,7 +12,7 @@ use super::part::{Cursor, Part};
 use super::slab::spell;
 use super::template::Piece;
 use crate::select::may_pass;
-use crate::{Attempt, diagnose};
+use crate::{Failure, diagnose};
 
 /// How many events a worker gets at once, at least.
 const BATCH: usize = 512;
@@ -42,15 +42,24 @@ impl Source for Exporter {
         Ahead { threads, units: 2 * threads, items: 2 }.run(
             slabs.iter(),
             |slab, emit| {
-                read_slab(slab, &events, &wishes, emit).map_err(|failure| unreadable(failure).into())
+                read_slab(slab, &events, &wishes, emit);
+                Ok(())
             },
-            |mut batches| batches.try_for_each(|batch| inlet.give(Box::new(batch?))),
+            |mut batches| batches.try_for_each(|batch| inlet.give(batch?)),
         )
     }
 }
 
-pub fn read_slab(slab: &Listed, folder: &Path, wishes: &Wishes, emit: Emit<Pieces>) -> Attempt<()> {
+/// A file that cannot be read is one reject, and the others are still read.
+pub fn read_slab(slab: &Listed, folder: &Path, wishes: &Wishes, emit: Emit<Box<dyn Batch>>) {
     let (cx, is_same_zone) = (Context::new(usize::MAX), slab.zone == zone());
+    let damaged = |entry: &Entry, failure: Failure| {
+        let reason = format!(
+            "cannot read {}: {failure}; put it back from a backup",
+            folder.join(&entry.path).display()
+        );
+        Box::new(Unreadable(reason))
+    };
     let mut cursors = Vec::new();
     for entry in &slab.files {
         let time_field = entry.time_field.as_deref().filter(|_| is_same_zone);
@@ -60,31 +69,28 @@ pub fn read_slab(slab: &Listed, folder: &Path, wishes: &Wishes, emit: Emit<Piece
             &|test| is_in_time(test, entry, time_field, &cx),
             &cx,
         ) {
-            let part = Part::open(folder, entry, time_field).map_err(about(entry))?;
-            cursors.push(Cursor::new(part, wishes, slab.files.len() > 1));
+            match Part::open(folder, entry, time_field) {
+                Ok(part) => cursors.push(Cursor::new(part, wishes, slab.files.len() > 1)),
+                Err(failure) => _ = emit(damaged(entry, failure)),
+            }
         }
     }
     let mut pieces = Pieces::default();
-    loop {
-        let mut last_rows = Vec::new();
-        for cursor in &mut cursors {
-            last_rows.push(cursor.last_row().map_err(about(cursor.entry()))?);
-        }
+    while !cursors.is_empty() {
         // No file has a row before this one that is not at hand.
-        let Some(&until) = last_rows.iter().flatten().min() else { break };
+        let mut until = i64::MAX;
+        cursors.retain_mut(|cursor| {
+            let last = cursor.last_row().map_err(|failure| emit(damaged(cursor.entry(), failure)));
+            last.ok().flatten().inspect(|&last| until = until.min(last)).is_some()
+        });
         pieces.0.extend(cursors.iter_mut().filter_map(|cursor| cursor.take(until)));
-        if pieces.0.iter().map(Piece::len).sum::<usize>() >= BATCH && !emit(std::mem::take(&mut pieces)) {
-            return Ok(());
+        let least = if cursors.is_empty() { 1 } else { BATCH };
+        if pieces.0.iter().map(Piece::len).sum::<usize>() >= least
+            && !emit(Box::new(std::mem::take(&mut pieces)))
+        {
+            return;
         }
     }
-    if !pieces.0.is_empty() {
-        emit(pieces);
-    }
-    Ok(())
-}
-
-fn about(entry: &Entry) -> impl Fn(crate::Failure) -> crate::Failure {
-    move |failure| format!("{}: {failure}", entry.path).into()
 }
 
 fn is_in_time(test: &FieldTest, entry: &Entry, time_field: Option<&str>, cx: &Context) -> bool {
@@ -95,7 +101,7 @@ fn is_in_time(test: &FieldTest, entry: &Entry, time_field: Option<&str>, cx: &Co
 
 /// Rows of several files.
 #[derive(Default)]
-pub struct Pieces(Vec<Piece>);
+struct Pieces(Vec<Piece>);
 
 impl Batch for Pieces {
     fn size(&self) -> u64 {

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use weir_api::{Batch, Context, Fault, Fields, Mode, Output, Printed, STACK, Saver, Sieve, Time, Wishes};
+use weir_api::{
+    Context, Diagnostic, Fault, Fields, Mode, Output, Printed, STACK, Saver, Sieve, Supervisor, Time, Wishes,
+};
 
 use super::catalog::{Catalog, Listed, Staged, Terms, zone};
 use super::export::read_slab;
@@ -35,6 +37,7 @@ impl Saver for Importer {
             writing: None,
             staged: Vec::new(),
             hold: None,
+            unwarned: Some(mode.run.clone()),
         }))
     }
 }
@@ -48,6 +51,8 @@ struct Import {
     writing: Option<JoinHandle<Attempt<Staged>>>,
     staged: Vec<Staged>,
     hold: Option<File>,
+    /// The run, until it has been told that tidying fails.
+    unwarned: Option<Arc<dyn Supervisor>>,
 }
 
 impl Import {
@@ -72,11 +77,14 @@ impl Import {
         self.pass_on(most)?;
         let terms = self.terms();
         self.catalog.commit(std::mem::take(&mut self.staged), &terms, &[])?;
-        if self.hold.is_some() {
-            self.compact(&terms)?;
-        }
+        let compacted = if self.hold.is_some() { self.compact(&terms) } else { Ok(()) };
         self.hold = None;
-        self.catalog.sweep()
+        // The events are stored, so failing now would only have them sent again.
+        if let (Err(failure), Some(run)) = (compacted.and_then(|()| self.catalog.sweep()), &self.unwarned) {
+            run.warn(Diagnostic::warning(format!("cannot tidy the store: {failure}")));
+            self.unwarned = None;
+        }
+        Ok(())
     }
 
     /// The expiry is rounded up, so that slabs of about the same age agree in it.
@@ -90,10 +98,11 @@ impl Import {
 
     fn compact(&mut self, terms: &Terms) -> Attempt<()> {
         let last = self.catalog.last(terms, 64)?;
-        let small = worth_merging(&last);
+        let mut small = worth_merging(&last);
         let (mut merged, mut printed) = (Slab::default(), Printed::default());
         let everything = Wishes { fields: &Fields::All, sieve: Sieve::All(Vec::new()), threads: 1 };
-        for slab in small {
+        let mut rest = small;
+        while let Some(slab) = rest.split_off_first() {
             let mut is_whole = true;
             read_slab(slab, &self.catalog.events(), &everything, &mut |batch| {
                 let (cx, mut events) = (Context::new(usize::MAX), Vec::new());
@@ -103,12 +112,14 @@ impl Import {
                 add(&printed.bytes, &mut merged);
                 is_whole &= cx.notes.borrow().rejections.is_empty();
                 is_whole
-            })?;
+            });
+            // A damaged slab stays as it is, for `export` to report.
             if !is_whole {
-                return Ok(());
+                (small, merged) = (worth_merging(rest), Slab::default());
+                rest = small;
             }
         }
-        if merged.size == 0 {
+        if small.is_empty() {
             return Ok(());
         }
         let staged = Staged {

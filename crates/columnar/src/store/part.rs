@@ -1,6 +1,7 @@
 //! One file of the store, and reading it bit by bit.
 
 use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -76,6 +77,14 @@ impl<'e> Part<'e> {
                 != u64::try_from(group.num_rows()).ok()
         })
     }
+}
+
+pub fn checksum(mut file: impl Read) -> io::Result<u32> {
+    let (mut sum, mut block) = (crc32fast::Hasher::new(), vec![0; 64 << 10]);
+    while let count @ 1.. = file.read(&mut block)? {
+        sum.update(&block[..count]);
+    }
+    Ok(sum.finalize())
 }
 
 /// Whether the one dotted name is the other, or is inside it.
@@ -172,6 +181,9 @@ impl<'c> Cursor<'c> {
             let Some(group) = self.groups.next() else { return Ok(None) };
             let (table, rows) = (&self.part.table, select(&self.part, group, &self.wishes.sieve)?);
             if !matches!(rows, Rows::None) {
+                if self.reader.is_none() && checksum(table.file.clone())? != self.part.entry.checksum {
+                    return Err("its checksum is not the one that it was written with".into());
+                }
                 let own = [SHAPE, REST].into_iter().chain(self.is_merged.then_some(ROW));
                 let leaves = own.chain(self.wanted.iter().map(|column| OWN_COLUMNS.len() + column));
                 let columns = ProjectionMask::leaves(table.metadata.parquet_schema(), leaves);

@@ -20,7 +20,7 @@ use weir_api::state::{KeySet, hash};
 use weir_api::{Arena, Time, Value, json};
 
 use super::catalog::Entry;
-use super::part::{COLUMNS, OWN_COLUMNS, REST, ROW, SHAPE, TIME, VERSION};
+use super::part::{COLUMNS, OWN_COLUMNS, REST, ROW, SHAPE, TIME, VERSION, checksum};
 use super::shape::Shape;
 use super::shred::{Row, Shredder, take_sized, take_word};
 use crate::cells::{Cells, Kind};
@@ -85,6 +85,7 @@ impl Slab {
                     .map(|field| spell(&shredder.time_fields[usize::from(field)])),
                 times: times.clone().min().zip(times.max()),
                 bytes: file.metadata()?.len() as i64,
+                checksum: checksum(File::open(&path)?)?,
             };
             Ok((path, entry))
         };

@@ -3,12 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, Metadata};
 use std::io::{ErrorKind, Read, Seek, SeekFrom};
-use std::os::unix::fs::MetadataExt;
+use std::os::fd::AsFd;
+use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use weir_api::{Diagnostic, Fault, Loader, Object, Stream, Supervisor, Time};
+use weir_api::{Diagnostic, Fault, Loader, Object, Stream, Supervisor, Time, split_endings};
 
 use super::listing::{Missed, find, unreadable};
 
@@ -24,6 +25,8 @@ pub struct Files<'f> {
     held: Mutex<HashMap<Arc<str>, Held>>,
     /// The folders that the user has been told cannot be read.
     closed: Mutex<HashSet<PathBuf>>,
+    /// The series of each file that has been listed, by key.
+    known: Mutex<HashMap<Arc<str>, Arc<str>>>,
 }
 
 struct Held {
@@ -53,19 +56,35 @@ fn without_codec(name: &str) -> &str {
     CODEC_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name)
 }
 
-/// The file that `app.log.1`, `app.log-20260131.gz` or `app.log.old` is rotated from, if that is one of `named`.
-fn rotated_from<'n>(name: &'n str, named: &HashSet<&str>) -> Option<&'n str> {
+/// The file that `app.log.1`, `app.log-20260131.gz`, `app.log.old` or `app-2026-01-31.log` is rotated from, if
+/// that is one of `named`. A short number before the ending, as in `app-2.log`, more likely names another log.
+fn rotated_from<'n>(name: &str, named: &HashSet<&'n str>) -> Option<&'n str> {
+    fn unstamped(text: &str) -> impl Iterator<Item = (&str, &str)> {
+        let stamp =
+            text.trim_end_matches(|letter: char| letter.is_ascii_digit() || "-_.:T".contains(letter)).len();
+        (stamp..text.len())
+            .filter(|&end| b"-_.".contains(&text.as_bytes()[end]))
+            .map(|end| text.split_at(end))
+    }
     let bare = without_codec(name);
     let bare = bare.strip_suffix(".old").unwrap_or(bare);
-    let stamp =
-        bare.trim_end_matches(|letter: char| letter.is_ascii_digit() || "-_.:".contains(letter)).len();
-    let ends = (stamp..bare.len()).filter(|&end| b"-_.".contains(&bare.as_bytes()[end])).chain([bare.len()]);
-    ends.map(|end| &name[..end]).find(|start| *start != name && named.contains(start))
+    let (stem, ending) = split_endings(bare);
+    let is_date = |(_, stamp): &(&str, &str)| stamp.bytes().filter(u8::is_ascii_digit).count() >= 6;
+    let before_ending = unstamped(stem).filter(is_date).map(|(start, _)| format!("{start}{ending}"));
+    let mut originals =
+        unstamped(bare).map(|(start, _)| start.to_owned()).chain(before_ending).chain([bare.to_owned()]);
+    originals.find_map(|original| named.get(&*original).copied().filter(|original| *original != name))
+}
+
+/// A quarter of what the process may have open, at most.
+fn most_held() -> usize {
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+    limit.map_or(HELD, |limit| HELD.min(limit as usize / 4))
 }
 
 impl<'f> Files<'f> {
     pub fn new(locations: &'f [String]) -> Self {
-        Self { locations, held: Mutex::default(), closed: Mutex::default() }
+        Self { locations, held: Mutex::default(), closed: Mutex::default(), known: Mutex::default() }
     }
 
     fn held(&self) -> MutexGuard<'_, HashMap<Arc<str>, Held>> {
@@ -93,24 +112,44 @@ impl Loader for Files<'_> {
             .collect::<Result<Vec<_>, _>>()?
             .concat();
         let matched: HashSet<&str> = paths.iter().filter_map(|path| path.to_str()).collect();
-        let named: HashSet<&str> =
-            matched.iter().copied().chain(self.locations.iter().map(String::as_str)).collect();
+        let mut known = self.known.lock().expect("no holder of the lock panics");
+        let named: HashSet<&str> = matched
+            .iter()
+            .copied()
+            .chain(self.locations.iter().map(String::as_str))
+            .chain(known.values().map(|series| &**series))
+            .collect();
+        let inodes: HashSet<u64> =
+            known.keys().filter_map(|key| key.split(' ').next()?.parse().ok()).collect();
         let folders: HashSet<&Path> = named.iter().filter_map(|name| Path::new(name).parent()).collect();
-        let beside = |folder: &&Path| {
-            let entries = fs::read_dir(folder.join(".")).into_iter().flatten().flatten();
-            entries.map(|entry| folder.join(entry.file_name())).collect::<Vec<PathBuf>>()
+        let is_extra = |entry: &fs::DirEntry| {
+            let is_renamed = || {
+                inodes.contains(&entry.ino())
+                    && entry.metadata().is_ok_and(|found| known.contains_key(&key(&found)))
+            };
+            entry.path().to_str().is_some_and(|name| {
+                !matched.contains(name) && (rotated_from(name, &named).is_some() || is_renamed())
+            })
         };
-        let is_rotation = |path: &PathBuf| {
-            path.to_str().is_some_and(|name| !matched.contains(name) && rotated_from(name, &named).is_some())
-        };
-        let extra: Vec<_> = folders.iter().flat_map(beside).filter(is_rotation).collect();
-        let (mut objects, mut seen) = (Vec::new(), HashSet::new());
+        let beside = folders.iter().flat_map(fs::read_dir).flatten().flatten();
+        let extra: Vec<_> = beside.filter(is_extra).map(|entry| entry.path()).collect();
+        // What weir itself prints is not read again.
+        let printed =
+            [std::io::stdout().as_fd().try_clone_to_owned(), std::io::stderr().as_fd().try_clone_to_owned()];
+        let printed = printed
+            .into_iter()
+            .flatten()
+            .flat_map(|handle| File::from(handle).metadata())
+            .filter(Metadata::is_file);
+        let (mut objects, mut seen): (_, HashSet<_>) =
+            (Vec::new(), printed.map(|found| key(&found)).collect());
         for (path, is_extra) in
             paths.iter().map(|path| (path, false)).chain(extra.iter().map(|path| (path, true)))
         {
             let Some(found) = path.metadata().ok().filter(Metadata::is_file) else { continue };
             let name = path.to_string_lossy();
-            let series = rotated_from(&name, &named).unwrap_or_else(|| without_codec(&name));
+            let renamed = known.get(&key(&found)).map(|series| &**series).filter(|_| is_extra);
+            let series = rotated_from(&name, &named).or(renamed).unwrap_or_else(|| without_codec(&name));
             objects.extend(
                 seen.insert(key(&found)).then(|| object((*name).into(), series.into(), is_extra, &found)),
             );
@@ -123,6 +162,7 @@ impl Loader for Files<'_> {
             objects.extend(may_grow.then_some(gone));
             may_grow
         });
+        *known = objects.iter().map(|object| (object.key.clone(), object.series.clone())).collect();
         // The older files of a series come first.
         objects.sort_by(|left, right| {
             Path::new(&*left.series).cmp(Path::new(&*right.series)).then(left.modified.cmp(&right.modified))
@@ -141,7 +181,7 @@ impl Loader for Files<'_> {
             }
             file.seek(SeekFrom::Start(offset))?;
             let oldest = held.iter().min_by_key(|(_, held)| held.modified).map(|(key, _)| key.clone());
-            oldest.filter(|_| held.len() >= HELD).map(|key| held.remove(&key));
+            oldest.filter(|_| held.len() >= most_held()).map(|key| held.remove(&key));
             let (name, series, version) =
                 (object.name.clone(), object.series.clone(), object.version.clone());
             held.insert(
@@ -168,8 +208,12 @@ impl Loader for Files<'_> {
         1
     }
 
-    fn memory(&self) -> Duration {
-        Duration::from_secs(600)
+    fn is_local(&self) -> bool {
+        true
+    }
+
+    fn remember(&self, key: &Arc<str>, series: &Arc<str>) {
+        self.known.lock().expect("no holder of the lock panics").insert(key.clone(), series.clone());
     }
 }
 

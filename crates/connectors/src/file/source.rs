@@ -18,7 +18,8 @@ use super::plain_path;
 /// Finding no file is an error, unless they are followed.
 ///
 /// Following survives rotation and truncation, and also reads what has been moved to a name such as
-/// `app.log.1` or `app.log-20260131.gz`. `docs/following.md` has the details.
+/// `app.log.1` or `app-20260131.log.gz`. A last line with no line break is read once the file has been closed
+/// and unchanged for 10 seconds.
 #[derive(Options)]
 pub struct ReadFiles {
     /// Files, folders or patterns.
@@ -47,14 +48,26 @@ impl ReadFiles {
     pub fn build(self) -> Result<Box<dyn Source>> {
         let paths: Vec<_> = self.paths.into_iter().map(|Location(path)| path).collect();
         let whole = paths.iter().map(|path| Ok(std::path::absolute(path)?.display().to_string()));
-        let following =
-            self.follow.of(whole.collect::<Result<Vec<_>>>()?.join(", "), Duration::from_millis(250))?;
+        let whole = whole.collect::<Result<Vec<_>>>()?;
+        let following = self.follow.of(whole.join(", "), Duration::from_millis(250))?;
+        let paths = if following.is_some() { absolute_patterns(&paths)? } else { paths };
         if following.is_some() && paths.iter().any(|path| is_pipe(path)) {
             return Err(Diagnostic::error("a pipe or device has no positions to follow")
                 .help("pipe it into `from stdin --follow`"));
         }
         Ok(Box::new(FileSource { paths, following }))
     }
+}
+
+/// The current folder's name is no pattern, whatever is in it.
+fn absolute_patterns(paths: &[String]) -> Result<Vec<String>> {
+    let here = std::env::current_dir()?.display().to_string();
+    let whole = |path: &String| {
+        let is_pattern = path.contains(['*', '?', '[']) || here.contains(['*', '?', '[']);
+        let here = if is_pattern { glob::Pattern::escape(&here) } else { here.clone() };
+        Ok(std::path::absolute(std::path::Path::new(&here).join(path))?.display().to_string())
+    };
+    paths.iter().map(whole).collect()
 }
 
 fn is_pipe(path: &str) -> bool {

@@ -1,6 +1,7 @@
 //! Following objects that come, grow, rotate and go, and remembering how far each is read.
 
 mod bookmarks;
+mod own;
 mod poll;
 mod position;
 mod visit;

@@ -2,10 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use weir_api::{Ack, Diagnostic, Fault, Following, Inlet, Loader, Object, Start, Supply, Time};
 
+use super::own::OwnOutputs;
 use super::position::HEAD;
 use super::visit::{Ending, Visit, Visitor};
 use super::{Changes, Position, Stored};
@@ -13,6 +14,10 @@ use crate::input::{Block, Feeder, Lane, Work};
 
 /// How many lanes are kept only so that their objects need not be read again from the start.
 const SPARE_LANES: usize = 256;
+/// How many of the newest files are gone through when following starts at the end, so that a rewrite is noticed.
+const PROVEN: usize = 16;
+/// How long the position of a file that is gone is kept, in case a copy turns up.
+const MEMORY: Duration = Duration::from_secs(600);
 
 struct Known {
     /// While there is a lane, that has the latest.
@@ -20,12 +25,14 @@ struct Known {
     lane: Option<Arc<Lane>>,
     /// Its version needs no other visit, whatever is left of it.
     is_given_up: bool,
+    /// Its name in the last listing.
+    name: Option<Arc<str>>,
     missing_since: Option<Instant>,
 }
 
 impl Known {
     fn new(position: Position) -> Self {
-        Self { position, lane: None, is_given_up: false, missing_since: None }
+        Self { position, lane: None, is_given_up: false, name: None, missing_since: None }
     }
 
     fn is_busy(&self) -> bool {
@@ -51,7 +58,8 @@ pub fn follow(
     following: &Following,
     stored: Stored,
 ) -> Result<(), Fault> {
-    let run = feeder.supervisor();
+    let (run, own, mut skipped) = (feeder.supervisor(), OwnOutputs::of(feeder.shared), HashSet::new());
+    stored.positions.iter().for_each(|(key, position)| loader.remember(key, &position.series));
     let mut follower = Follower {
         visitor: Visitor { feeder, loader, run: run.clone() },
         known: stored.positions.into_iter().map(|(key, position)| (key, Known::new(position))).collect(),
@@ -62,12 +70,21 @@ pub fn follow(
     };
     let mut is_first = true;
     loop {
-        let objects = loader.list(&run)?;
+        let mut objects = loader.list(&run)?;
+        for object in objects.iter().filter(|object| !follower.known.contains_key(&object.key)) {
+            if own.include(object)? && skipped.insert(object.key.clone()) && is_first {
+                run.warn(Diagnostic::note(format!(
+                    "{} is not read, since this pipeline writes it",
+                    object.name
+                )));
+            }
+        }
+        objects.retain(|object| !skipped.contains(&object.key));
         if is_first {
             run.warn(Diagnostic::note(follower.describe(&objects, following)));
         }
         if is_first && following.start == Start::End {
-            objects.iter().for_each(|object| follower.learn(object, Position::at_end(object)));
+            follower.start_at_end(&objects);
         }
         let is_cut_short = follower.poll(&objects, std::mem::take(&mut is_first))?;
         drop(objects);
@@ -98,6 +115,15 @@ impl Follower<'_> {
         }
     }
 
+    fn start_at_end(&mut self, objects: &[Object]) {
+        let mut newest: Vec<_> = objects.iter().collect();
+        newest.sort_by_key(|object| (object.is_extra, std::cmp::Reverse(object.modified)));
+        for (rank, object) in newest.into_iter().enumerate() {
+            let is_done = rank >= PROVEN || object.is_extra || !self.visitor.loader.is_local();
+            self.learn(object, Position { is_done, ..Position::at_end(object) });
+        }
+    }
+
     fn learn(&mut self, object: &Object, position: Position) {
         self.changes.insert(object.key.clone(), Some(position.clone()));
         self.known.insert(object.key.clone(), Known::new(position));
@@ -108,8 +134,7 @@ impl Follower<'_> {
         self.review(objects)?;
         let (settling, mut due) = (std::mem::take(&mut self.settling), Vec::new());
         let mut series: HashMap<Arc<str>, Vec<Arc<str>>> = HashMap::new();
-        // Only a loader with a memory has objects that are related.
-        if !self.visitor.loader.memory().is_zero()
+        if self.visitor.loader.is_local()
             && objects.iter().any(|object| !self.known.contains_key(&object.key))
         {
             self.known.iter().for_each(|(key, known)| {
@@ -135,10 +160,7 @@ impl Follower<'_> {
                 && (position.is_done
                     || known.is_given_up
                     || !(is_first || self.visitor.loader.is_complete(object)));
-            // A file that was passed over and is as long as it was has only been touched.
-            let has_nothing =
-                object.size == position.offset && (object.size == 0 || position.proof.is_none());
-            if !is_current && !has_nothing {
+            if !is_current && (object.size > 0 || position.offset > 0) {
                 due.push(Visit::new(object, position.clone(), known.lane.take()));
             }
         }
@@ -153,29 +175,33 @@ impl Follower<'_> {
 
     /// Takes the positions of idle lanes, and lets go of what is no longer needed.
     fn review(&mut self, objects: &[Object]) -> Result<(), Fault> {
-        let (listed, mut spare): (HashSet<&str>, _) =
-            (objects.iter().map(|object| &*object.key).collect(), 0);
-        for (key, known) in self.known.iter_mut().filter(|(_, known)| !known.is_busy()) {
+        let (listed, mut spare): (HashMap<&str, _>, _) =
+            (objects.iter().map(|object| (&*object.key, &object.name)).collect(), 0);
+        self.known
+            .iter_mut()
+            .for_each(|(key, known)| known.name = listed.get(&**key).map(|&name| name.clone()));
+        for known in self.known.values_mut().filter(|known| !known.is_busy()) {
             known.missing_since =
-                (!listed.contains(&**key)).then(|| known.missing_since.unwrap_or_else(Instant::now));
+                known.name.is_none().then(|| known.missing_since.unwrap_or_else(Instant::now));
             let Some(lane) = known.lane.take() else { continue };
-            let (position, is_open) =
-                lane.tracked(|tracker| (tracker.position.clone(), tracker.is_plain && !tracker.has_ended));
+            let (position, is_plain, has_ended) =
+                lane.tracked(|tracker| (tracker.position.clone(), tracker.is_plain, tracker.has_ended));
+            let is_open = is_plain && !has_ended;
             known.is_given_up |= lane.check_is_readable().is_err();
             known.position = position;
             let saves_reading = is_open && known.position.shortcut.is_none() && spare < SPARE_LANES;
             if is_open && known.missing_since.is_some() {
                 known.lane = Some(self.visitor.end(lane)?);
-            } else if (is_open && lane.has_tail()) || saves_reading {
+            } else if (known.missing_since.is_none() && lane.has_tail()) || saves_reading {
                 (known.lane, spare) = (Some(lane), spare + 1);
             }
         }
-        let memory = self.visitor.loader.memory();
+        let memory = if self.visitor.loader.is_local() { MEMORY } else { Duration::ZERO };
         let is_stale = |known: &Known| {
             known.lane.is_none() && known.missing_since.is_some_and(|since| since.elapsed() >= memory)
         };
         self.changes.extend(self.known.extract_if(|_, known| is_stale(known)).map(|(key, _)| (key, None)));
-        self.unreadable.retain(|key| listed.contains(&**key));
+        self.unreadable.retain(|key| listed.contains_key(&**key));
         Ok(())
     }
 
@@ -189,9 +215,17 @@ impl Follower<'_> {
         let is_rotated = object.name != object.series;
         let is_relative = |known: &&Known| {
             let position = &known.position;
-            let is_rewritten =
-                known.missing_since.is_some() && (HEAD..object.size).contains(&position.offset);
-            is_rotated || is_rewritten
+            match known.missing_since {
+                // A longer version has taken its place.
+                Some(_) => is_rotated || (HEAD..object.size).contains(&position.offset),
+                // It is about to be truncated, or is being compressed.
+                None => {
+                    is_rotated
+                        && known.name.as_ref().is_some_and(|name| {
+                            *name == object.series || object.name.starts_with(&format!("{name}."))
+                        })
+                }
+            }
         };
         let relatives: Vec<_> = series.iter().map(|key| &self.known[key]).filter(is_relative).collect();
         if !relatives.is_empty()
@@ -202,7 +236,8 @@ impl Follower<'_> {
         }
         let inherited =
             self.visitor.recognise(object, relatives.iter().map(|known| &known.position).collect())?;
-        Ok(Some(inherited.unwrap_or_else(|| match object.is_extra && object.modified < self.began {
+        let is_unwanted = object.is_extra || relatives.iter().any(|known| known.position.proof.is_none());
+        Ok(Some(inherited.unwrap_or_else(|| match is_unwanted && object.modified < self.began {
             true => Position::at_end(object),
             false => Position::at_start(object),
         })))
@@ -223,10 +258,7 @@ impl Follower<'_> {
                 (known.lane, known.position.is_done) = (lane, false);
                 known.is_given_up = self.visitor.loader.is_complete(object);
                 if known.is_given_up {
-                    self.visitor
-                        .feeder
-                        .intake
-                        .push(Work::Batch(Box::new(Refusal(error.about(&object.name)))))?;
+                    self.visitor.feeder.reject(error.about(&object.name).message().to_owned())?;
                 }
             }
             Ending::Replaced(lane) => {
@@ -265,18 +297,5 @@ impl Visitor<'_> {
             ack: Ack::default(),
         };
         self.feeder.intake.push(end).map(|()| lane)
-    }
-}
-
-/// An object that cannot be read, counted as one reject.
-struct Refusal(Diagnostic);
-
-impl weir_api::Batch for Refusal {
-    fn size(&self) -> u64 {
-        0
-    }
-
-    fn events<'a>(&'a self, _: &mut weir_api::Events<'a>, cx: &'a weir_api::Context) {
-        cx.reject(0..0, self.0.message());
     }
 }

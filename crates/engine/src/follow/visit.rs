@@ -1,6 +1,6 @@
 //! Reading one object from its position to its end.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -9,6 +9,7 @@ use weir_api::{Ack, Diagnostic, Fault, Loader, Object, Stream, Supervisor, Suppl
 use super::position::{HEAD, checksum};
 use super::{Position, Tracker};
 use crate::input::{Feeder, Lane, Unwrapped, Work, fetch_all, unreadable};
+use crate::plan::Reading;
 
 /// The longest footer.
 const FOOTER: usize = 64;
@@ -42,8 +43,11 @@ impl<'o> Visit<'o> {
     pub fn new(object: &'o Object, position: Position, lane: Option<Arc<Lane>>) -> Self {
         // A change that has not made it longer may be anywhere in it.
         let has_only_grown = object.size > position.size || object.version == position.version;
-        let may_seek =
-            has_only_grown && position.offset > 0 && (lane.is_some() || position.shortcut.is_some());
+        let may_seek = has_only_grown
+            && position.offset > 0
+            && lane
+                .as_ref()
+                .map_or(position.shortcut.is_some(), |lane| lane.tracked(|tracker| tracker.is_plain));
         let from =
             position.proof.filter(|_| may_seek).map(|proof| position.offset - u64::from(proof.window_length));
         Self { object, position, lane, from }
@@ -91,7 +95,7 @@ impl Visitor<'_> {
         } else {
             self.replay(object, position, stream)
         };
-        let Some((lane, mut stream, is_sealed)) = resumed? else { return Ok(false) };
+        let Some((lane, mut stream)) = resumed? else { return Ok(false) };
         lane.tracked(|tracker| {
             (tracker.position.version, tracker.position.size) = (object.version.clone(), object.size);
             (tracker.position.is_done, tracker.end) = (false, None);
@@ -101,8 +105,9 @@ impl Visitor<'_> {
             let tracker = lane.tracked(|tracker| Tracker { is_plain: false, ..tracker.clone() });
             let (scanned, lane) =
                 (lane.clone(), kept.insert(Lane::resumed(&object.name, None, &[], tracker)));
-            if self.loader.is_complete(object) {
-                self.feeder.scan_stream(&scanned, stream)?;
+            let is_skipped = position.proof.is_none() && position.version == object.version;
+            if is_skipped || self.loader.is_complete(object) {
+                (!is_skipped).then(|| self.feeder.scan_stream(&scanned, stream)).transpose()?;
                 self.end(lane.clone())?;
             }
             return Ok(true);
@@ -143,8 +148,7 @@ impl Visitor<'_> {
         let is_plain =
             lane.tracked(|tracker| (tracker.end = Some((end, !footer.is_empty())), tracker.is_plain).1);
         let is_as_listed = !is_plain || end + footer.len() as u64 == object.size;
-        if send(records, Supply::Flowing)? && (is_sealed || (is_as_listed && self.loader.is_complete(object)))
-        {
+        if send(records, Supply::Flowing)? && is_as_listed && self.loader.is_complete(object) {
             send(footer, Supply::Ended)?;
         }
         Ok(true)
@@ -172,26 +176,36 @@ impl Visitor<'_> {
             let waiting = lane.fed() - position.offset;
             let passed =
                 io::copy(&mut stream.by_ref().take(waiting), &mut io::sink()).map_err(unreadable_fault)?;
-            return Ok((passed == waiting).then(|| (lane.clone(), stream, false)));
+            return Ok((passed == waiting).then(|| (lane.clone(), stream)));
         }
         let shortcut = position.shortcut.as_ref().expect("with neither, the object is read from its start");
         let tracker =
             Tracker { window, ..Tracker::new(object, position.clone(), shortcut.format.clone(), true) };
         let reader = self.feeder.reader(tracker.format.as_deref())?;
-        Ok(Some((Lane::resumed(&object.name, reader, &shortcut.lead_in, tracker), stream, false)))
+        Ok(Some((Lane::resumed(&object.name, reader, &shortcut.lead_in, tracker), stream)))
     }
 
     /// Goes through what lies before the position without giving its events, so that headers are seen.
     fn replay(&self, object: &Object, position: &Position, stream: Stream) -> Result<Option<Resumed>, Fault> {
-        let Unwrapped { reader, format, mut stream, offset, is_compressed, is_transcoded } =
-            self.feeder.unwrap(Some(&object.name), stream, false)?;
-        let (is_plain, start) =
-            (!is_compressed && !is_transcoded, Position { offset, ..Position::at_start(object) });
+        let Unwrapped { reader, format, mut stream, offset, is_plain } = self.unwrap(object, stream)?;
+        let start = Position { offset, ..Position::at_start(object) };
         let tracker = Tracker::new(object, start, format.map(str::to_owned), is_plain);
         let lane = Lane::resumed(&object.name, reader, &[], tracker);
         let is_same = if lane.is_scanned() || position.offset <= offset {
             true
-        } else if position.proof.is_none() && !is_plain {
+        } else if position.proof.is_none() && position.version == object.version {
+            let (length, mut held) = (if is_plain { position.offset - offset } else { u64::MAX }, Vec::new());
+            self.each_block(stream.by_ref().take(length), |bytes| {
+                held.extend_from_slice(bytes);
+                lane.pass_over(held.drain(..held.len().saturating_sub(FOOTER)).as_slice());
+            })?;
+            let footer =
+                held.split_off(held.len() - lane.reader.as_ref().map_or(0, |reader| reader.footer(&held)));
+            lane.pass_over(&held);
+            lane.stop_passing_over(true);
+            stream = Box::new(io::Cursor::new(footer).chain(stream));
+            true
+        } else if position.proof.is_none() && !(is_plain && object.size > position.size) {
             false
         } else {
             self.each_block(stream.by_ref().take(position.offset - offset), |bytes| lane.pass_over(bytes))?;
@@ -201,7 +215,7 @@ impl Visitor<'_> {
             lane.fed() == position.offset && position.proof.is_none_or(|proof| Some(proof.whole) == reached)
         };
         lane.lines.store(lane.tracked(|tracker| tracker.position.lines), Relaxed);
-        Ok(is_same.then_some((lane, stream, is_compressed)))
+        Ok(is_same.then_some((lane, stream)))
     }
 
     /// The furthest of these positions whose bytes the object begins with. If it ends before one that it
@@ -218,8 +232,7 @@ impl Visitor<'_> {
             let Some(stream) = self.run.persist(|| self.loader.open(object, 0, &self.run))? else {
                 return Ok(None);
             };
-            let Unwrapped { mut stream, mut offset, .. } =
-                self.feeder.unwrap(Some(&object.name), stream, false)?;
+            let Unwrapped { mut stream, mut offset, .. } = self.unwrap(object, stream)?;
             let (mut sum, mut found, mut like) = (0, None, Vec::new());
             for &stop in &stops {
                 self.each_block(stream.by_ref().take(stop.saturating_sub(offset)), |bytes| {
@@ -248,6 +261,21 @@ impl Visitor<'_> {
         }
     }
 
+    /// A program that goes on writing at its old place in a truncated file leaves zeros before it.
+    fn unwrap(&self, object: &Object, stream: Stream) -> Result<Unwrapped, Fault> {
+        let (mut stream, mut zeros) = (BufReader::with_capacity(64 << 10, stream), 0);
+        let is_read = !matches!(self.feeder.segment.reading, Reading::Raw);
+        let mut has_hole = is_read && stream.fill_buf().map_err(unreadable_fault)?.starts_with(&[0; 4]);
+        while has_hole {
+            let count =
+                stream.fill_buf().map_err(unreadable_fault)?.iter().take_while(|&&byte| byte == 0).count();
+            stream.consume(count);
+            (zeros, has_hole) = (zeros + count as u64, count > 0);
+        }
+        let found = self.feeder.unwrap(Some(&object.name), Box::new(stream), false)?;
+        Ok(Unwrapped { offset: found.offset + zeros, ..found })
+    }
+
     fn each_block(&self, mut stream: impl Read, mut take: impl FnMut(&[u8])) -> Result<(), Fault> {
         let mut buffer = vec![0; self.feeder.shared.settings.chunk];
         while !self.run.is_stopping() {
@@ -260,8 +288,8 @@ impl Visitor<'_> {
     }
 }
 
-/// The lane, the bytes that it has not had, and whether their end is the object's last.
-type Resumed = (Arc<Lane>, Stream, bool);
+/// The lane, and the bytes that it has not had.
+type Resumed = (Arc<Lane>, Stream);
 
 fn unreadable_fault(error: io::Error) -> Fault {
     error.downcast().unwrap_or_else(|error| unreadable(error).into())

@@ -78,6 +78,11 @@ impl Feeder<'_> {
         self.scan(lane, file)
     }
 
+    /// Counts an object that cannot be read as one reject.
+    pub fn reject(&self, reason: String) -> Result<(), Fault> {
+        self.give(Box::new(weir_api::Unreadable(reason)))
+    }
+
     fn lane_of(&self, name: Option<&str>, stream: Stream) -> Result<(Arc<Lane>, Stream)> {
         let found = self.unwrap(name, stream, self.may_pause())?;
         Ok((Lane::new(shown(name), found.reader, found.offset), found.stream))
@@ -172,7 +177,10 @@ impl Inlet for Feeder<'_> {
         fetch_all(loader, &objects.iter().map(|object| (object, 0)).collect::<Vec<_>>(), &run, |opened| {
             let name = names.next().expect("each is fetched once");
             let gone = || Diagnostic::error(format!("{name} was deleted before it was read"));
-            self.pour(Some(name), Content::Stream(opened?.ok_or_else(gone)?))
+            match opened {
+                Err(Fault::Reject(reason)) => self.reject(reason),
+                opened => self.pour(Some(name), Content::Stream(opened?.ok_or_else(gone)?)),
+            }
         })
     }
 

@@ -21,8 +21,8 @@ pub struct Unwrapped {
     pub stream: Stream,
     /// How many bytes of a byte-order mark are left out.
     pub offset: u64,
-    pub is_compressed: bool,
-    pub is_transcoded: bool,
+    /// It is neither compressed nor in another encoding.
+    pub is_plain: bool,
 }
 
 impl Feeder<'_> {
@@ -113,8 +113,7 @@ impl Feeder<'_> {
             reader: self.reader(format)?,
             stream,
             offset: mark as u64,
-            is_compressed,
-            is_transcoded,
+            is_plain: !is_compressed && !is_transcoded,
         })
     }
 

@@ -24,7 +24,7 @@ pub struct Plan {
     /// The run goes on until it is stopped.
     pub(crate) endless: bool,
     reads_schema: bool,
-    /// The pipeline without its source, and with stars for the secrets that it spells out.
+    /// The pipeline without its connector, and with stars for the secrets that it spells out.
     pub(crate) without_source: String,
 }
 
@@ -102,7 +102,10 @@ impl Plan {
         let compiled = weir_api::compile(text, &registry, &secrets)?;
         let (segments, stages, endless) = build::plan(compiled.block, &secrets.blank(text), &registry)?;
         let mut without_source = secrets.blank(text);
-        without_source.replace_range(stages[0].span.range(), "");
+        let source = stages[0].span.range();
+        let ends_source = |word: &&str| ["read", "|"].contains(word);
+        let reading = without_source[source.clone()].split_whitespace().skip_while(|word| !ends_source(word));
+        without_source.replace_range(source, &reading.collect::<Vec<_>>().join(" "));
         Ok(Self {
             without_source,
             registry,
