@@ -451,3 +451,16 @@ fn a_record_may_span_members_and_a_new_reader_starts_anew() {
     running.stop().ends(0, "");
     folder.launch("from a.json.gz --follow read lines").prints(r#"{"line":"{\"n\":1}"}"#);
 }
+
+#[test]
+fn a_copy_may_overwrite_the_last_one() {
+    let folder = Folder::new();
+    let running = folder.follow("a.json");
+    for n in 0..4 {
+        folder.write("a.json", numbered([n]));
+        running.prints(&numbered([n]));
+        folder.write("a.json.1", numbered([n]) + &numbered([n + 10]));
+        running.prints(&numbered([n + 10]));
+    }
+    assert_eq!(running.stop().ends(0, ""), numbered([0, 10, 1, 11, 2, 12, 3, 13]));
+}

@@ -36,8 +36,10 @@ pub fn find(location: &str, mut failed: impl FnMut(Missed) -> Result<(), Missed>
             Diagnostic::error(format!("{location} is not a valid pattern: {}", error.msg))
         })?;
         for path in found {
-            path.map(|path| roots.push(path))
-                .or_else(|error| check(&error.path().to_owned(), error.into()))?;
+            match path {
+                Ok(path) => roots.push(path),
+                Err(error) => check(error.path(), error.error().kind().into())?,
+            }
         }
     } else {
         roots.push(location.into());

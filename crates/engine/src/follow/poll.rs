@@ -263,16 +263,16 @@ impl Follower<'_> {
             }
             Ending::Replaced(lane) => {
                 lane.map(|lane| self.visitor.end(lane)).transpose()?;
-                let old = std::mem::replace(&mut known.position, Position::at_start(object));
-                let message =
-                    format!("{} was truncated or replaced, so it is read from its start", object.name);
+                let old = known.position.clone();
+                let message = format!("{} was truncated or replaced, and is taken as new", object.name);
                 self.visitor.run.warn(Diagnostic::note(message));
                 // Its old bytes may turn up in a copy.
                 let key: Arc<str> = format!("{:08x} was {}", fastrand::u32(..), object.key).into();
                 self.changes.insert(key.clone(), Some(old.clone()));
                 self.known.insert(key, Known { missing_since: Some(Instant::now()), ..Known::new(old) });
-                self.learn(object, Position::at_start(object));
-
+                // It is met anew, as it may now be a copy of another.
+                self.known.remove(&object.key);
+                self.changes.insert(object.key.clone(), None);
                 self.pass_on_changes()?;
             }
         }
