@@ -464,3 +464,24 @@ fn a_copy_may_overwrite_the_last_one() {
     }
     assert_eq!(running.stop().ends(0, ""), numbered([0, 10, 1, 11, 2, 12, 3, 13]));
 }
+
+#[test]
+fn rotations_that_are_compressed_later_repeat_nothing() {
+    let folder = Folder::new();
+    let running = folder.follow("a.json");
+    for n in 0..4 {
+        folder.write("a.json", numbered([n]));
+        running.prints(&numbered([n]));
+        folder.rename("a.json", "a.json.1");
+        folder.append("a.json.1", numbered([n + 10]));
+        running.prints(&numbered([n + 10]));
+        let packed = weir_formats::CODECS[0].compress(numbered([n, n + 10, n + 20]).as_bytes(), 1).unwrap();
+        fs::remove_file(folder.path("a.json.1")).unwrap();
+        [&packed[..0], &packed[..12], &packed[12..]].iter().for_each(|part| {
+            folder.append(&format!("a.json.{}.gz", n + 2), part);
+            std::thread::sleep(Duration::from_millis(20));
+        });
+        running.prints(&numbered([n + 20]));
+    }
+    assert_eq!(running.stop().ends(0, ""), numbered((0..4).flat_map(|n| [n, n + 10, n + 20])));
+}

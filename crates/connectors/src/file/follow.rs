@@ -31,7 +31,6 @@ pub struct Files<'f> {
 
 struct Held {
     file: File,
-    name: Arc<str>,
     series: Arc<str>,
     /// The version that was last opened.
     version: Box<str>,
@@ -156,7 +155,7 @@ impl Loader for Files<'_> {
         }
         self.held().retain(|key, held| {
             let Some(found) = held.file.metadata().ok().filter(|_| !seen.contains(key)) else { return true };
-            let gone = object(held.name.clone(), held.series.clone(), false, &found);
+            let gone = object(held.series.clone(), held.series.clone(), true, &found);
             let may_grow =
                 gone.version != held.version || !is_quiet(&gone) || is_written(&held.file) == Some(true);
             objects.extend(may_grow.then_some(gone));
@@ -182,11 +181,10 @@ impl Loader for Files<'_> {
             file.seek(SeekFrom::Start(offset))?;
             let oldest = held.iter().min_by_key(|(_, held)| held.modified).map(|(key, _)| key.clone());
             oldest.filter(|_| held.len() >= most_held()).map(|key| held.remove(&key));
-            let (name, series, version) =
-                (object.name.clone(), object.series.clone(), object.version.clone());
+            let (series, version) = (object.series.clone(), object.version.clone());
             held.insert(
                 object.key.clone(),
-                Held { file: file.try_clone()?, name, series, version, modified: object.modified },
+                Held { file: file.try_clone()?, series, version, modified: object.modified },
             );
             Ok::<_, std::io::Error>(file.take(found.len().saturating_sub(offset)))
         };

@@ -230,12 +230,18 @@ impl Follower<'_> {
         let relatives: Vec<_> = series.iter().map(|key| &self.known[key]).filter(is_relative).collect();
         if !relatives.is_empty()
             && is_rotated
-            && (!has_settled || relatives.iter().any(|known| known.is_busy()))
+            && (!has_settled || object.size == 0 || relatives.iter().any(|known| known.is_busy()))
         {
             return Ok(None);
         }
         let inherited =
-            self.visitor.recognise(object, relatives.iter().map(|known| &known.position).collect())?;
+            match self.visitor.recognise(object, relatives.iter().map(|known| &known.position).collect()) {
+                Err(Fault::Closed) => return Err(Fault::Closed),
+                // It may be half compressed, or just renamed. If not, its visit reports what is wrong with it.
+                Err(Fault::Retry { .. }) => return Ok(None),
+                Err(_) if !self.visitor.loader.is_complete(object) => return Ok(None),
+                found => found.unwrap_or(None),
+            };
         let is_unwanted = object.is_extra || relatives.iter().any(|known| known.position.proof.is_none());
         Ok(Some(inherited.unwrap_or_else(|| match is_unwanted && object.modified < self.began {
             true => Position::at_end(object),

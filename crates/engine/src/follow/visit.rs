@@ -228,37 +228,30 @@ impl Visitor<'_> {
         positions.retain(|position| position.proof.is_some() && position.offset > 0);
         let mut stops: Vec<_> = positions.iter().map(|position| position.offset).chain([HEAD]).collect();
         stops.sort_unstable();
-        let search = || {
-            let Some(stream) = self.run.persist(|| self.loader.open(object, 0, &self.run))? else {
-                return Ok(None);
-            };
-            let Unwrapped { mut stream, mut offset, .. } = self.unwrap(object, stream)?;
-            let (mut sum, mut found, mut like) = (0, None, Vec::new());
-            for &stop in &stops {
-                self.each_block(stream.by_ref().take(stop.saturating_sub(offset)), |bytes| {
-                    (sum, offset) = (checksum(sum, bytes), offset + bytes.len() as u64);
-                })?;
-                if offset < stop {
-                    let is_part = like.iter().any(|&further| further > offset);
-                    return Ok(if is_part { Some(Position::at_end(object)) } else { found });
-                }
-                for (position, proof) in
-                    positions.iter().filter_map(|position| Some((position, position.proof?)))
-                {
-                    like.extend((stop == HEAD && proof.head == Some(sum)).then_some(position.offset));
-                    if (position.offset, proof.whole) == (stop, sum) {
-                        let proof = Some(proof);
-                        found = Some(Position { offset: stop, proof, ..Position::at_start(object) });
-                    }
+        if positions.is_empty() {
+            return Ok(None);
+        }
+        let stream = self.loader.open(object, 0, &self.run)?.ok_or_else(|| Fault::retry("it has moved"))?;
+        let Unwrapped { mut stream, mut offset, .. } = self.unwrap(object, stream)?;
+        let (mut sum, mut found, mut like) = (0, None, Vec::new());
+        for &stop in &stops {
+            self.each_block(stream.by_ref().take(stop.saturating_sub(offset)), |bytes| {
+                (sum, offset) = (checksum(sum, bytes), offset + bytes.len() as u64);
+            })?;
+            if offset < stop {
+                let is_part = like.iter().any(|&further| further > offset);
+                return Ok(if is_part { Some(Position::at_end(object)) } else { found });
+            }
+            for (position, proof) in positions.iter().filter_map(|position| Some((position, position.proof?)))
+            {
+                like.extend((stop == HEAD && proof.head == Some(sum)).then_some(position.offset));
+                if (position.offset, proof.whole) == (stop, sum) {
+                    let proof = Some(proof);
+                    found = Some(Position { offset: stop, proof, ..Position::at_start(object) });
                 }
             }
-            Ok(found)
-        };
-        match if positions.is_empty() { Ok(None) } else { search() } {
-            // The visit reports what is wrong with it.
-            Err(Fault::Fatal(_) | Fault::Reject(_)) => Ok(None),
-            outcome => outcome,
         }
+        Ok(found)
     }
 
     /// A program that goes on writing at its old place in a truncated file leaves zeros before it.
