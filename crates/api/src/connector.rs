@@ -91,6 +91,8 @@ pub enum Content {
     /// A regular file, read from where it stands. Workers read its parts side by side.
     File(File),
     Stream(Stream),
+    /// With its media type, which implies the format where neither its name nor its bytes do.
+    Typed(Stream, String),
 }
 
 /// The engine's side of a source. Its calls block while the pipeline is behind.

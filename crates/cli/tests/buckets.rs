@@ -319,3 +319,27 @@ fn a_name_that_cannot_be_read_stops_no_other() {
     let mistake = folder.run("from az://logs/d --acount-key hunter2hunter2");
     assert!(mistake.status == 2 && !mistake.stderr.contains("hunter2"), "{}", mistake.stderr);
 }
+
+#[test]
+fn azure_gets_a_token_for_a_service_principal() {
+    let web = Web::new(|_, request| match request.header("authorization") {
+        _ if request.text().contains("client_secret=right") => {
+            answer(200, &[], r#"{"access_token":"entra","expires_in":3600}"#)
+        }
+        "Bearer entra" => answer(200, &OBJECT, numbered([1])),
+        _ => answer(401, &[], ""),
+    });
+    let run = |secret| {
+        let (host, account) = (web.url(""), web.url("/account"));
+        let variables = [
+            ("AZURE_AUTHORITY_HOST", &*host),
+            ("AZURE_STORAGE_ENDPOINT", &account),
+            ("AZURE_TENANT_ID", "tenant"),
+            ("AZURE_CLIENT_ID", "client"),
+            ("AZURE_CLIENT_SECRET", secret),
+        ];
+        run_with(&Folder::new(), &variables, "from az://logs/a.json")
+    };
+    assert_eq!(run("right").ok(), numbered([1]));
+    run("wrong").ends(1, "cannot get credentials");
+}

@@ -228,3 +228,14 @@ fn https_verifies_the_server_and_shows_a_client_certificate() {
     assert_eq!(get("--cacert ~ca.pem --certfile ~client.pem --keyfile ~client.key").ok(), numbered(0..3));
     get("--cacert ~client.key").ends(1, "there is no certificate");
 }
+
+#[test]
+fn the_media_type_gives_the_format_where_nothing_else_does() {
+    let web = Web::new(|_, request| {
+        let kind = if request.line.ends_with("plain") { "text/plain" } else { "text/CSV; charset=utf-8" };
+        answer(200, &[&format!("Content-Type: {kind}")], "a,b\n1,2\n")
+    });
+    let read = |path| Folder::new().run(&format!("from {}", web.url(path))).ok();
+    assert_eq!(read("/report"), "{\"a\":1,\"b\":2}\n");
+    assert_eq!(read("/plain"), "{\"line\":\"a,b\"}\n{\"line\":\"1,2\"}\n");
+}

@@ -139,6 +139,14 @@ impl Inlet for Feeder<'_> {
         let about = |error: Diagnostic| error.about(shown(name));
         let stream = match content {
             Content::Stream(stream) => stream,
+            Content::Typed(stream, media_type) => {
+                let found = self.unwrap(name, stream, self.may_pause()).map_err(about)?;
+                let format = found.format.map(|implied| {
+                    super::sniff::by_media_type(implied, name, &media_type, &self.shared.plan.registry)
+                });
+                let lane = Lane::new(shown(name), self.reader(format).map_err(about)?, found.offset);
+                return self.pump(&lane, found.stream, self.may_pause());
+            }
             Content::File(mut file) => match self.plain_part(name, &file).map_err(about)? {
                 None => {
                     let length = file

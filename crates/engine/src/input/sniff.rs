@@ -54,6 +54,27 @@ pub fn format<'r>(head: &[u8], name: Option<&str>, registry: &'r Registry) -> Op
     named.or_else(|| registry.formats.iter().rfind(recognises)).or_else(|| registry.format("lines"))
 }
 
+/// The format of a type such as `text/csv` or `application/x-yaml`, if `implied` is only the last resort.
+pub fn by_media_type(
+    implied: &'static str,
+    name: Option<&str>,
+    media_type: &str,
+    registry: &Registry,
+) -> &'static str {
+    let subtype = media_type
+        .split(';')
+        .next()
+        .and_then(|bare| bare.trim().rsplit(['/', '+']).next())
+        .unwrap_or_default();
+    let ending = subtype.trim_start_matches("x-").replace("tab-separated-values", "tsv");
+    let is_last_resort = implied == "lines" && name.is_none_or(|name| registry.implied_by(name).0.is_none());
+    registry
+        .implied_by(&format!("a.{ending}"))
+        .0
+        .filter(|_| is_last_resort)
+        .map_or(implied, |format| format.name)
+}
+
 /// Refuses input that would be read as nonsense.
 pub fn check_is_text(head: &[u8]) -> Result<()> {
     let guess = match head {

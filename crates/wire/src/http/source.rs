@@ -23,9 +23,11 @@ use crate::location::shown;
 
 /// Fetches a URL, with a request written as for HTTPie.
 ///
-/// The URL's name implies the format, as a file's does. A status of 400 or above is an error, but 408, 429
-/// and most from 500 up are tried again, whatever the method. A download that breaks off goes on where it
-/// was, so no event is lost or repeated; if the content has changed by then, that is an error.
+/// The URL's name or the first bytes imply the format, as a file's do, or else `Content-Type` does.
+///
+/// A status of 400 or above is an error, but 408, 429 and most from 500 up are tried again, whatever the
+/// method. A download that breaks off goes on where it was, so no event is lost or repeated; if the content
+/// has changed by then, that is an error.
 ///
 /// Redirects are followed, and so is a `Link` header with `rel="next"`. Another host or port is sent no
 /// credentials, no body and none of your own headers.
@@ -176,7 +178,13 @@ impl Fetcher {
             session.send(request.clone()).map(|response| Opened::Whole(body(response)))
         };
         inlet.expect(response.content_length().unwrap_or(0));
-        inlet.pour(Some(name), Content::Stream(download(name, body(response), reopen, inlet.supervisor())))
+        let media_type =
+            response.headers().get(reqwest::header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        let media_type = media_type.unwrap_or_default().to_owned();
+        inlet.pour(
+            Some(name),
+            Content::Typed(download(name, body(response), reopen, inlet.supervisor()), media_type),
+        )
     }
 }
 
