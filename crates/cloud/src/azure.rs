@@ -21,7 +21,7 @@ pub fn definition() -> ConnectorDef {
         name: "azure-blob",
         schemes: SCHEMES,
         source: Some(Part::new(|ReadBlobs { reading, account }| {
-            let location = Location::parse(&reading.location, SCHEMES)?;
+            let location = Location::parse(&reading.location.0, SCHEMES)?;
             let provider = Azure::new(&location, account)?;
             reading.build(location, provider)
         })),

@@ -153,7 +153,11 @@ impl Bucket {
             None if cause::<object_store::client::HttpError>(error).is_some() => {
                 fault::of_transport(name, error)
             }
-            None => Diagnostic::error(redact(&format!("{name}: {error}"))).into(),
+            None => {
+                let said =
+                    std::error::Error::source(error).map_or_else(|| error.to_string(), ToString::to_string);
+                Diagnostic::error(redact(&format!("{name}: {said}"))).into()
+            }
         };
         let (Fault::Retry { cause, .. }, Some(limit)) = (&fault, self.provider.retry_limit()) else {
             return fault;

@@ -21,7 +21,7 @@ pub fn definition() -> ConnectorDef {
         name: "gcs",
         schemes: SCHEMES,
         source: Some(Part::new(|ReadGcs { reading }| {
-            let location = Location::parse(&reading.location, SCHEMES)?;
+            let location = Location::parse(&reading.location.0, SCHEMES)?;
             let provider = Gcs::new(&location)?;
             reading.build(location, provider)
         })),

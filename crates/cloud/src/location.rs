@@ -2,7 +2,7 @@
 
 use percent_encoding::percent_decode_str;
 use url::Url;
-use weir_api::{Diagnostic, Result, Template};
+use weir_api::{Diagnostic, FromWord, Result, Template};
 
 pub struct Location {
     /// The scheme and bucket, with a slash after them.
@@ -10,6 +10,17 @@ pub struct Location {
     pub bucket: String,
     pub key: String,
     pub query: Query,
+}
+
+/// A location as it was written.
+pub struct Word(pub String);
+
+impl FromWord for Word {
+    const PLACEHOLDER: &'static str = "PATH";
+
+    fn from_word(word: &str) -> Result<Self, String> {
+        Ok(Self(word.to_owned()))
+    }
 }
 
 /// The options after the `?`, as they were written.

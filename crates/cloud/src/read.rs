@@ -18,7 +18,7 @@ use weir_net::fault::Direction;
 use weir_net::{Opened, block_on, download, runtime};
 
 use crate::bucket::{Access, Bucket, Provider, Store};
-use crate::location::Location;
+use crate::location::{Location, Word};
 use crate::odd_names::{is_odd, true_name};
 
 /// A large object is fetched in ranges of this size, this many at once.
@@ -32,7 +32,7 @@ pub struct Reading {
     /// One object; or a prefix that ends at a slash, for all that is under it; or a pattern with `*`, `?`,
     /// `[a-z]`, and `**` for any depth. Objects are read in the order of their names.
     #[option(positional)]
-    pub location: String,
+    pub location: Word,
     #[option(flatten)]
     follow: Follow,
     #[option(flatten)]

@@ -27,7 +27,7 @@ pub fn definition() -> ConnectorDef {
         name: "s3",
         schemes: SCHEMES,
         source: Some(Part::new(|ReadS3 { reading }| {
-            let location = Location::parse(&reading.location, SCHEMES)?;
+            let location = Location::parse(&reading.location.0, SCHEMES)?;
             let provider = S3::new(&location)?;
             reading.build(location, provider)
         })),

@@ -225,9 +225,11 @@ impl Output for Upload {
 impl Drop for Upload {
     /// Parts that are left behind cost money, but the run already has an error to report.
     fn drop(&mut self) {
+        // A part that arrives after the abort would stay.
+        self.sending.drain(..).for_each(|sending| _ = sending.join());
         if let Some(id) = &self.id {
             let abort = async |store: &Arc<dyn Store>| {
-                tokio::time::timeout(Duration::from_secs(5), store.abort_multipart(&self.object.path, id))
+                tokio::time::timeout(Duration::from_secs(20), store.abort_multipart(&self.object.path, id))
                     .await
                     .unwrap_or(Ok(()))
             };

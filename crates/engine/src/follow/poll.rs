@@ -1,6 +1,6 @@
 //! Comparing a listing with what is known, and deciding what to read.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -38,6 +38,23 @@ impl Known {
     fn is_busy(&self) -> bool {
         self.lane.as_ref().is_some_and(|lane| Arc::strong_count(lane) > 1)
     }
+
+    /// Takes the position from an idle lane, and keeps the lane only if it is of use. Returns one that is
+    /// to be ended, since its object is gone.
+    fn rest(&mut self, spare_lanes: &mut usize) -> Option<Arc<Lane>> {
+        let lane = self.lane.take()?;
+        let (position, is_open) =
+            lane.tracked(|tracker| (tracker.position.clone(), tracker.is_plain && !tracker.has_ended));
+        self.is_given_up |= lane.check_is_readable().is_err();
+        self.position = position;
+        if self.missing_since.is_some() {
+            return is_open.then_some(lane);
+        }
+        if lane.has_tail() || (is_open && self.position.shortcut.is_none() && *spare_lanes > 0) {
+            (self.lane, *spare_lanes) = (Some(lane), spare_lanes.saturating_sub(1));
+        }
+        None
+    }
 }
 
 struct Follower<'f> {
@@ -50,6 +67,8 @@ struct Follower<'f> {
     unreadable: HashSet<Arc<str>>,
     /// Those that no lane carries to the ledger.
     changes: Changes,
+    /// How many more lanes may be kept.
+    spare_lanes: usize,
 }
 
 pub fn follow(
@@ -67,6 +86,7 @@ pub fn follow(
         settling: HashMap::new(),
         unreadable: HashSet::new(),
         changes: Changes::new(),
+        spare_lanes: 0,
     };
     let mut is_first = true;
     loop {
@@ -165,35 +185,33 @@ impl Follower<'_> {
             }
         }
         self.pass_on_changes()?;
-        let (visitor, mut is_cut_short) = (self.visitor.clone(), false);
+        let (visitor, mut is_cut_short, mut visited) = (self.visitor.clone(), false, VecDeque::new());
         visitor.visit_all(due, |object, ending| {
             is_cut_short |= matches!(ending, Ending::Replaced(_));
-            self.note(object, ending)
+            self.note(object, ending)?;
+            // A long poll must not hold a lane for each of its objects.
+            visited.push_back(object.key.clone());
+            while let Some(key) = visited.pop_front_if(|key| !self.known.get(key).is_some_and(Known::is_busy))
+            {
+                self.known.get_mut(&key).map(|known| known.rest(&mut self.spare_lanes));
+            }
+            Ok(())
         })?;
         Ok(is_cut_short)
     }
 
     /// Takes the positions of idle lanes, and lets go of what is no longer needed.
     fn review(&mut self, objects: &[Object]) -> Result<(), Fault> {
-        let (listed, mut spare): (HashMap<&str, _>, _) =
-            (objects.iter().map(|object| (&*object.key, &object.name)).collect(), 0);
+        let listed: HashMap<&str, _> = objects.iter().map(|object| (&*object.key, &object.name)).collect();
+        self.spare_lanes = SPARE_LANES;
         self.known
             .iter_mut()
             .for_each(|(key, known)| known.name = listed.get(&**key).map(|&name| name.clone()));
         for known in self.known.values_mut().filter(|known| !known.is_busy()) {
             known.missing_since =
                 known.name.is_none().then(|| known.missing_since.unwrap_or_else(Instant::now));
-            let Some(lane) = known.lane.take() else { continue };
-            let (position, is_plain, has_ended) =
-                lane.tracked(|tracker| (tracker.position.clone(), tracker.is_plain, tracker.has_ended));
-            let is_open = is_plain && !has_ended;
-            known.is_given_up |= lane.check_is_readable().is_err();
-            known.position = position;
-            let saves_reading = is_open && known.position.shortcut.is_none() && spare < SPARE_LANES;
-            if is_open && known.missing_since.is_some() {
+            if let Some(lane) = known.rest(&mut self.spare_lanes) {
                 known.lane = Some(self.visitor.end(lane)?);
-            } else if (known.missing_since.is_none() && lane.has_tail()) || saves_reading {
-                (known.lane, spare) = (Some(lane), spare + 1);
             }
         }
         let memory = if self.visitor.loader.is_local() { MEMORY } else { Duration::ZERO };
