@@ -7,7 +7,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::{Batch, Diagnostic, Following, Loader, Options, Result, Size, Template, Wishes};
+use parking_lot::Mutex;
+
+use crate::{Batch, Diagnostic, Following, Loader, Options, Result, Size, Template, TopicPattern, Wishes};
 
 /// Why one attempt failed.
 #[derive(Debug)]
@@ -74,6 +76,15 @@ pub trait Source: Send + Sync {
     fn drains(&self) -> bool {
         false
     }
+
+    fn subscribes(&self) -> Option<&TopicPattern> {
+        None
+    }
+
+    /// Whether peers wait for each [`Inlet::confirm`]. A pipeline that could keep them waiting is refused.
+    fn has_waiting_clients(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -108,6 +119,13 @@ pub trait Inlet: Sync {
     /// Like [`serve`](Self::serve), for a message that is a whole input.
     fn serve_whole(&self, peer: &str, message: Vec<u8>) -> Result<(), Fault>;
 
+    /// Like [`serve_whole`](Self::serve_whole), for a peer that is to hear what became of its message. One that
+    /// has more than `limit` bytes once it is decompressed fails with [`Fault::Reject`], and none of it is read.
+    fn submit(&self, peer: &str, message: Vec<u8>, limit: u64) -> Result<Arc<Mutex<Receipt>>, Fault>;
+
+    /// Settles `ack` as soon as all that was submitted before it is safe, without waiting for a tick.
+    fn confirm(&self, ack: Ack) -> Result<(), Fault>;
+
     /// Opens a lane for UTF-8 bytes that arrive bit by bit: a connection or a partition.
     fn open(&self, name: &str) -> Result<Box<dyn Lane + '_>, Fault>;
 
@@ -116,6 +134,12 @@ pub trait Inlet: Sync {
 
     /// Takes events that the source has decoded itself.
     fn give(&self, batch: Box<dyn Batch>) -> Result<(), Fault>;
+
+    /// Like [`give`](Self::give), for events that bring a lane up to `position`. No checkpoint divides them.
+    fn give_until(&self, batch: Box<dyn Batch>, lane: &str, position: u64, ack: Ack) -> Result<(), Fault>;
+
+    /// What the run's positions are stored under, if they are stored.
+    fn identity(&self) -> Option<Identity>;
 
     fn wishes(&self) -> Wishes<'_>;
 
@@ -131,6 +155,24 @@ pub trait Inlet: Sync {
     fn supervisor(&self) -> Arc<dyn Supervisor>;
 }
 
+/// What reading made of one message. It is complete once the message is confirmed.
+#[derive(Clone, Default)]
+pub struct Receipt {
+    pub events: u64,
+    pub rejected: u64,
+    /// Where the first reject is, and why.
+    pub reason: Option<String>,
+}
+
+/// Tells a pipeline from others, from run to run.
+#[derive(Clone)]
+pub struct Identity {
+    /// Hexadecimal digits.
+    pub key: String,
+    /// For messages.
+    pub name: String,
+}
+
 /// The run, for a source's streams and threads, which outlive a borrow of the [`Inlet`].
 pub trait Supervisor: Send + Sync {
     fn warn(&self, warning: Diagnostic);
@@ -139,6 +181,7 @@ pub trait Supervisor: Send + Sync {
     fn is_stopping(&self) -> bool;
 
     /// Waits after this many failures in a row, or returns a fault if there is to be no other attempt.
+    /// An output that does its own waiting passes [`Fault::Waiting`], and only learns whether to go on.
     fn back_off(&self, failures: u32, fault: Fault) -> Result<(), Fault>;
 }
 
@@ -252,6 +295,11 @@ pub trait Saver: Send + Sync {
 
     /// Whether nothing of an object is seen, or safe, before it is committed.
     fn is_whole(&self) -> bool {
+        false
+    }
+
+    /// Whether its objects are topics.
+    fn is_topic(&self) -> bool {
         false
     }
 }

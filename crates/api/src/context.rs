@@ -13,6 +13,8 @@ pub struct Event<'a> {
     pub origin: Origin,
     /// The engine's own: it puts the branches of an `if` back in order. Events made from this one keep it.
     pub order: u32,
+    /// How many topics it has come through. Events made from this one keep it.
+    pub hops: u8,
 }
 
 pub type Events<'a> = Vec<Event<'a>>;
@@ -26,7 +28,7 @@ impl<'a> Event<'a> {
     /// An event read from these bytes of the batch's text.
     #[inline]
     pub fn read(record: Record<'a>, bytes: Range<usize>) -> Self {
-        Self { record, schema: "", origin: bytes.into(), order: 0 }
+        Self { record, schema: "", origin: bytes.into(), order: 0, hops: 0 }
     }
 
     /// Appends a copy that outlives the batch.

@@ -64,7 +64,7 @@ pub trait Batch: Send {
     /// About how many bytes of the input it stands for.
     fn size(&self) -> u64;
 
-    fn events<'a>(&'a self, out: &mut Events<'a>, cx: &'a Context);
+    fn events<'a>(&'a mut self, out: &mut Events<'a>, cx: &'a Context);
 }
 
 /// Input that cannot be read at all, which counts as one reject with this reason.
@@ -75,7 +75,7 @@ impl Batch for Unreadable {
         0
     }
 
-    fn events<'a>(&'a self, _: &mut Events<'a>, cx: &'a Context) {
+    fn events<'a>(&'a mut self, _: &mut Events<'a>, cx: &'a Context) {
         cx.reject(0..0, &self.0);
     }
 }

@@ -21,13 +21,14 @@ mod scope;
 mod secret;
 pub mod state;
 mod step;
+mod topics;
 
 pub use aggregate::{Aggregate, AggregateDef, AnyAggregate, Column, Room};
 pub use ahead::{Ahead, Emit, STACK};
 pub use argument::{Argument, Lambda, Literal, Prepare, Rest, Returned};
 pub use connector::{
-    Ack, Batching, Content, Destination, Fault, Framing, Inlet, Lane, Limits, Mode, Outcome, Output, Refusal,
-    Rotation, Saver, Sink, Source, SourceFacts, Stream, Supervisor, Target,
+    Ack, Batching, Content, Destination, Fault, Framing, Identity, Inlet, Lane, Limits, Mode, Outcome,
+    Output, Receipt, Refusal, Rotation, Saver, Sink, Source, SourceFacts, Stream, Supervisor, Target,
 };
 pub use context::{Context, Event, Events, Notes, Origin, Rejection, Warning};
 pub use expr::{Aggregation, Env, Expr, FieldRef, FieldTest, SchemaTest, Sieve, Template, Term, Watch};
@@ -45,6 +46,7 @@ pub use registry::{
 pub use scope::{Compiled, Scope, compile};
 pub use secret::{Secret, Secrets, names_secret, redact};
 pub use step::{Block, Stage, Step};
+pub use topics::{TopicPattern, Topics};
 pub use weir_derive::{Options, function};
 pub use weir_syntax::{
     Arity, Diagnostic, Grammar, Kind, Param, Place, Span, Takes, ast, nearest, parse_expression,

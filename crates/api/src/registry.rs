@@ -23,6 +23,11 @@ impl<T: 'static> Part<T> {
         Self { doc: O::DOC, params: O::params, build: Box::new(move |args| make(O::bind(args)?)) }
     }
 
+    /// Stands in for this part, whatever its arguments are.
+    pub fn replace(&mut self, make: impl Fn() -> T + Send + Sync + 'static) {
+        self.build = Box::new(move |_| Ok(make()));
+    }
+
     /// The first paragraph of its documentation.
     pub fn summary(&self) -> &'static str {
         summary(self.doc)

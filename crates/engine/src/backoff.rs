@@ -122,6 +122,7 @@ impl Supervisor for SinkOverseer {
             (Fault::Retry { cause, after }, Some(shared)) => {
                 Ok(Backoff { failures, ..Backoff::default() }.sleep(&cause, after, &shared)?)
             }
+            (Fault::Waiting(cause), Some(shared)) => Ok(check_is_running(&cause, &shared)?),
             (fault, _) => Err(fault),
         }
     }

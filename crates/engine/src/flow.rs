@@ -195,7 +195,10 @@ impl<'a> Pass<'a> {
         }
         if matches!(self.moment, Moment::Barrier(_)) && self.shared.keeps_checkpoints() {
             match plan.operator.save(&mut *held.state) {
-                Ok(state) => self.outcome.states.push((self.shared.plan.stages[stage].name.clone(), state)),
+                Ok(state) => self.outcome.states.push((
+                    self.shared.plan.stages[stage].state_key(&self.shared.settings).to_owned(),
+                    state,
+                )),
                 Err(error) => self.fail(error, stage),
             }
         }

@@ -8,6 +8,7 @@ use std::time::Instant;
 use weir_api::{Ack, Diagnostic, Rejection, Result, Span, Supply, Warning};
 
 use crate::Checkpoint;
+use crate::backoff::Backoff;
 use crate::counts::Tally;
 use crate::flow::{Moment, Outcome};
 use crate::follow::Changes;
@@ -29,6 +30,8 @@ pub struct Entry<'e> {
     pub lines: u64,
     pub acks: Vec<Ack>,
     pub changes: Changes,
+    /// The lane of a batch, and the position after it.
+    pub place: Option<(String, u64)>,
 }
 
 pub struct Ledger {
@@ -121,7 +124,8 @@ impl Ledger {
         }
         // The chunk that was cut short, and any that no sink took, go back to the source.
         if entry.outcome.is_wanted && !entry.outcome.stopped {
-            self.has_news |= !entry.changes.is_empty();
+            self.has_news |= !entry.changes.is_empty() || !entry.acks.is_empty() || entry.place.is_some();
+            self.positions.extend(entry.place.take());
             self.owed.add(Owed {
                 acks: std::mem::take(&mut entry.acks),
                 changes: std::mem::take(&mut entry.changes),
@@ -140,6 +144,11 @@ impl Ledger {
     fn store_rejects(&mut self, entry: &mut Entry, shared: &Shared) -> Result<()> {
         let mut rejections = std::mem::take(&mut entry.outcome.rejections);
         rejections.sort_by_key(|(_, rejection)| rejection.origin.start);
+        let mut receipt = entry.lane.as_ref().and_then(|(lane, _)| Some(lane.receipt.get()?.lock()));
+        if let Some((receipt, (_, read))) = receipt.as_mut().zip(entry.outcome.tallies.first()) {
+            (receipt.events, receipt.rejected) =
+                (receipt.events + read.sent, receipt.rejected + read.rejected);
+        }
         let (mut counted, mut line) =
             (0, entry.lane.as_ref().map_or(0, |(lane, _)| lane.lines.load(Relaxed)) + 1);
         for (stage, Rejection { origin, data, reason }) in &rejections {
@@ -149,21 +158,32 @@ impl Ledger {
             line += bytecount::count(&entry.bytes[counted..start], b'\n') as u64;
             counted = start;
             let letter = Letter {
-                place: entry.lane.as_ref().map(|(lane, _)| {
-                    (
-                        lane.name.as_str(),
-                        (!entry.text.text.is_empty() || entry.bytes.is_empty()).then_some(line),
-                        entry.offset + start as u64,
-                    )
-                }),
+                place: entry
+                    .lane
+                    .as_ref()
+                    .map(|(lane, _)| {
+                        (
+                            lane.name.as_str(),
+                            (!entry.text.text.is_empty() || entry.bytes.is_empty()).then_some(line),
+                            Some(entry.offset + start as u64),
+                        )
+                    })
+                    .or(entry.place.as_ref().map(|(lane, _)| (lane.as_str(), None, None))),
                 stage: &shared.plan.stages[*stage].name,
                 reason,
                 data: data.as_deref().unwrap_or_else(|| &entry.bytes[start..end]),
             };
+            if let Some(receipt) = receipt.as_mut().filter(|_| *stage == shared.plan.segments[0].stage) {
+                receipt.reason.get_or_insert_with(|| match letter.place {
+                    Some((_, Some(line), _)) => format!("line {line}: {reason}"),
+                    _ => reason.clone(),
+                });
+            }
             if self.letters.count < SHOWN_REJECTS {
                 let place = match letter.place {
                     Some((source, Some(line), _)) => format!(" {source}:{line}"),
-                    Some((source, None, offset)) => format!(" {source} at byte {offset}"),
+                    Some((source, None, Some(offset))) => format!(" {source} at byte {offset}"),
+                    Some((source, None, None)) => format!(" {source}"),
                     None => String::new(),
                 };
                 shared.warn(Diagnostic::warning(format!("rejected{place}: {reason}")));
@@ -197,10 +217,11 @@ impl Ledger {
                 store(&checkpoint)
                     .map_err(|error| Diagnostic::from(error).about("cannot store a checkpoint"))?;
             }
-            shared
-                .bookmarks
-                .iter()
-                .try_for_each(|bookmarks| bookmarks.lock().store(&checkpoint, &owed.changes))?;
+            let mut backoff = Backoff::default();
+            while let Some(bookmarks) = &shared.bookmarks {
+                let Err(error) = bookmarks.lock().store(&checkpoint, &owed.changes) else { break };
+                backoff.wait(error.message(), None, shared)?;
+            }
             *shared.positions.lock() = checkpoint.positions;
             owed.acks.into_iter().for_each(Ack::deliver);
         }

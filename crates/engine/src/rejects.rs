@@ -10,8 +10,9 @@ use weir_api::{Arena, Diagnostic, Record, Result, Secrets, Time, Value, json};
 const VERSION: i64 = 1;
 
 pub struct Letter<'l> {
-    /// The source, line and byte offset, for a record that was read rather than made. Binary input has no lines.
-    pub place: Option<(&'l str, Option<u64>, u64)>,
+    /// The source, line and byte offset, for a record that was read rather than made. Binary input has no lines,
+    /// and a topic no offsets either.
+    pub place: Option<(&'l str, Option<u64>, Option<u64>)>,
     pub stage: &'l str,
     pub reason: &'l str,
     pub data: &'l [u8],
@@ -53,7 +54,7 @@ impl DeadLetters {
             ("time", Value::Time(Time::now())),
             ("source", source.as_deref().map_or(Value::Null, Value::Text)),
             ("line", letter.place.and_then(|(_, line, _)| line).map_or(Value::Null, Value::from)),
-            ("offset", letter.place.map_or(Value::Null, |(.., offset)| offset.into())),
+            ("offset", letter.place.and_then(|(.., offset)| offset).map_or(Value::Null, Value::from)),
             ("stage", Value::Text(letter.stage)),
             ("reason", Value::Text(&reason)),
             std::str::from_utf8(letter.data)

@@ -158,18 +158,19 @@ impl Shared {
         let opening =
             Opening { is_endless: plan.endless, was_killed, state: settings.state.clone(), run: overseer };
         let mut gates: Vec<_> = plan.stages.iter().map(|_| StageGate::None).collect();
-        let mut saved = settings.restore.as_ref().map(|checkpoint| checkpoint.states.iter());
+        let mut saved: Vec<_> = settings.restore.iter().flat_map(|checkpoint| &checkpoint.states).collect();
+        let must_fit = settings.restore.is_some() && settings.name.is_none();
         let mismatch = || Diagnostic::error("the checkpoint is of another pipeline");
         for node in plan.nodes() {
             let stage = &plan.stages[node.stage];
             gates[node.stage] = match &node.action {
                 Action::Ordered(ordered) => {
-                    let state = match saved.as_mut().map(Iterator::next) {
-                        None => ordered.operator.start(),
-                        Some(Some((name, state))) if *name == stage.name => {
-                            ordered.operator.restore(state)?
+                    let state = match saved.iter().position(|(key, _)| key == stage.state_key(&settings)) {
+                        Some(index) if index == 0 || !must_fit => {
+                            ordered.operator.restore(&saved.remove(index).1)?
                         }
-                        Some(_) => return Err(mismatch()),
+                        _ if must_fit => return Err(mismatch()),
+                        _ => ordered.operator.start(),
                     };
                     StageGate::Operator(Gate::new(Held { state, phase: Phase::Running }).into())
                 }
@@ -180,8 +181,13 @@ impl Shared {
                 _ => StageGate::None,
             };
         }
-        if saved.is_some_and(|rest| rest.len() > 0) {
+        if must_fit && !saved.is_empty() {
             return Err(mismatch());
+        }
+        for (text, _) in saved {
+            let warning =
+                format!("the state of `{text}` is dropped, because the pipeline no longer has that");
+            (settings.reporter)(Diagnostic::warning(plan.secrets.mask(&warning)));
         }
         let running = plan.segments.iter().map(|segment| {
             let letters = DeadLetters::new(
@@ -246,7 +252,7 @@ impl Shared {
     }
 
     /// Whether the run settles what it has done as it goes, rather than at its end.
-    fn wants_barriers(&self) -> bool {
+    pub fn wants_barriers(&self) -> bool {
         self.plan.endless
             && self.segments.len() == 1
             && (self.keeps_checkpoints() || (self.owes_acks.load(Relaxed) && self.is_stateless()))
@@ -368,6 +374,7 @@ impl Shared {
         let closed = closed.and(
             self.bookmarks.iter().filter(|_| is_complete).try_for_each(|bookmarks| bookmarks.lock().close()),
         );
+        self.bookmarks.iter().for_each(|bookmarks| bookmarks.lock().unlock());
         ending = ending.and_then(|ending| closed.map(|()| ending));
         let stages = self.plan.stages.iter().zip(tallies).map(|(stage, tally)| {
             tally.explain(&self.plan.secrets.mask(&stage.text), stage.role, is_complete)

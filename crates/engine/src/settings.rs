@@ -17,6 +17,9 @@ pub type CheckpointStore = Arc<dyn Fn(&Checkpoint) -> std::io::Result<()> + Send
 
 #[derive(Clone)]
 pub struct Settings {
+    /// Stored positions and a subscriber's cursor go by this name, in place of the pipeline's text. The text
+    /// may then change between runs, and each operator that is written as before keeps its state.
+    pub name: Option<String>,
     pub threads: usize,
     /// How many bytes one operator may hold in memory.
     pub budget: usize,
@@ -46,6 +49,7 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            name: None,
             threads: std::thread::available_parallelism().map_or(1, |cores| cores.get().min(16)),
             budget: 512 << 20,
             chunk: 256 << 10,

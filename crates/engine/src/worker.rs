@@ -89,7 +89,8 @@ impl<'r> Worker<'r> {
                 Ok(Some(Arrival { lane, supply, ack }))
             }
             Work::Fail(error) => Err(error),
-            Work::Batch(_) | Work::Changes(_) | Work::Tick | Work::Barrier | Work::End => Ok(None),
+            Work::Batch(_) | Work::Placed(..) | Work::Changes(_) => Ok(None),
+            Work::Tick | Work::Barrier | Work::Confirm(_) | Work::End => Ok(None),
         }
     }
 
@@ -100,16 +101,25 @@ impl<'r> Worker<'r> {
         let moment = match work {
             Work::Tick => Moment::Tick(Time::now()),
             Work::Barrier => Moment::Barrier(Time::now()),
+            Work::Confirm(_) if self.shared.wants_barriers() => Moment::Barrier(Time::now()),
             Work::End => Moment::End,
             _ => Moment::Data,
         };
-        let mut changes = Changes::new();
+        let (mut changes, mut place, mut own_ack) = (Changes::new(), None, None);
         let (arrival, batch) = match work {
             Work::Changes(given) => {
                 changes = given;
                 (Ok(None), None)
             }
             Work::Batch(batch) => (Ok(None), Some(batch)),
+            Work::Placed(batch, after, ack) => {
+                (place, own_ack) = (Some(after), Some(ack));
+                (Ok(None), Some(batch))
+            }
+            Work::Confirm(ack) => {
+                own_ack = Some(ack);
+                (Ok(None), None)
+            }
             work => (self.load(work), None),
         };
         let mut has_failed = running.cutting.enter(ticket)?;
@@ -119,12 +129,14 @@ impl<'r> Worker<'r> {
             }
             other => (Cutout { failure: other.err(), ..Cutout::default() }, None),
         };
-        let Cutout { bytes, mut pieces, offset, acks, failure, position } = cutout;
+        let Cutout { bytes, mut pieces, offset, mut acks, failure, position } = cutout;
         changes.extend(position.map(|(key, position)| (key, Some(position))));
         // What follows a failure must neither reach a sink nor look like the end of the input.
         *has_failed |= failure.is_some();
         let moment = if *has_failed { Moment::Data } else { moment };
-        let batch = batch.filter(|_| !*has_failed);
+        let mut batch = batch.filter(|_| !*has_failed);
+        let place = place.filter(|_| !*has_failed);
+        acks.extend(own_ack.filter(|_| !*has_failed));
         drop(has_failed);
 
         let mut pass = Pass::new(self.shared, ticket, moment, &self.cx, &mut self.scratch);
@@ -147,14 +159,26 @@ impl<'r> Worker<'r> {
             decoder.decode(Chunk { text: &text.text, bytes, pieces: &pieces, needed }, &mut events, &self.cx);
             self.batch = events.len();
         }
-        batch.iter().for_each(|batch| batch.events(&mut events, &self.cx));
+        if let Some(batch) = &mut batch {
+            batch.events(&mut events, &self.cx);
+        }
         pass.count_reading(segment.stage, events.len());
         pass.raw = if reader.is_none() { bytes } else { &[] };
         pass.nodes(&segment.nodes, &mut events, moment == Moment::End)?;
 
         let lines = bytecount::count(text.text.as_bytes(), b'\n') as u64;
-        let entry =
-            Entry { outcome: pass.outcome, moment, lane, bytes, text: &text, offset, lines, acks, changes };
+        let entry = Entry {
+            outcome: pass.outcome,
+            moment,
+            lane,
+            bytes,
+            text: &text,
+            offset,
+            lines,
+            acks,
+            changes,
+            place,
+        };
         running.ledger.enter(ticket)?.record(entry, self.shared, self.segment);
         Some(())
     }

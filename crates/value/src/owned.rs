@@ -23,7 +23,7 @@ const JSON: u8 = 15;
 
 /// Appends a packed copy of the value that keeps its type and spelling.
 ///
-/// Checkpoints hold these bytes, so a change here needs a new checkpoint version.
+/// Checkpoints and topics hold these bytes, so a change here needs a new version of both.
 pub fn encode(value: Value, out: &mut Vec<u8>) {
     let mut fixed = |tag: u8, bytes: &[u8]| {
         out.push(tag);

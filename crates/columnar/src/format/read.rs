@@ -175,7 +175,7 @@ impl Batch for Rows {
         self.size
     }
 
-    fn events<'a>(&'a self, out: &mut Events<'a>, cx: &'a Context) {
+    fn events<'a>(&'a mut self, out: &mut Events<'a>, cx: &'a Context) {
         let arena = &cx.arena;
         let spread = |field: weir_api::Field<'a>| match field
             .value

@@ -108,7 +108,7 @@ impl Batch for Pieces {
         self.0.iter().map(|piece| piece.size).sum()
     }
 
-    fn events<'a>(&'a self, out: &mut Events<'a>, cx: &'a Context) {
+    fn events<'a>(&'a mut self, out: &mut Events<'a>, cx: &'a Context) {
         self.0.iter().for_each(|piece| piece.events(out, cx));
         out.sort_by_key(|event| event.order);
     }

@@ -104,7 +104,7 @@ impl Import {
         let mut rest = small;
         while let Some(slab) = rest.split_off_first() {
             let mut is_whole = true;
-            read_slab(slab, &self.catalog.events(), &everything, &mut |batch| {
+            read_slab(slab, &self.catalog.events(), &everything, &mut |mut batch| {
                 let (cx, mut events) = (Context::new(usize::MAX), Vec::new());
                 batch.events(&mut events, &cx);
                 printed.clear();

@@ -116,7 +116,7 @@ fn cell<'a>(value: Value<'a>, cells: &mut Vec<u8>, arena: &'a Arena) -> Kind {
         Value::Ip(address) if address == address.to_canonical() => Kind::Ip,
         Value::Subnet(_) => Kind::Subnet,
         Value::Bytes(_) => Kind::Bytes,
-        _ if is_json(value) => Kind::Json,
+        _ if json::keeps_types(value) => Kind::Json,
         _ => Kind::Packed,
     };
     sized(cells, |out| match (kind, opened) {
@@ -167,15 +167,6 @@ fn is_untidy_address(text: &str) -> bool {
         return false;
     }
     bare.parse::<IpAddr>().is_ok_and(|address| address.to_canonical().to_string() != text)
-}
-
-fn is_json(value: Value) -> bool {
-    match value {
-        Value::List(items) => items.iter().all(|item| is_json(*item)),
-        Value::Record(record) => record.fields().all(|field| is_json(field.value)),
-        Value::Bytes(_) | Value::Time(_) | Value::Duration(_) | Value::Ip(_) | Value::Subnet(_) => false,
-        _ => true,
-    }
 }
 
 pub struct Printer(pub Arc<Shredder>);

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rusqlite::{Connection, params};
-use weir_api::{Diagnostic, Result, Start, Target, Time, state};
+use weir_api::{Diagnostic, Identity, Result, Start, Target, Time, state};
 
 use super::Position;
 use crate::plan::{Action, SinkPlan};
@@ -21,7 +21,8 @@ pub type Changes = HashMap<Arc<str>, Option<Position>>;
 
 pub struct Bookmarks {
     database: Connection,
-    _lock: File,
+    lock: File,
+    pub identity: Identity,
 }
 
 /// What earlier runs have left.
@@ -37,7 +38,7 @@ pub struct Stored {
 
 impl Bookmarks {
     /// Two runs are of the same pipeline if they follow the same location, write to the same names, and
-    /// have the same words after their source.
+    /// have the same words after their source. A name stands for all of that but the location of objects.
     pub fn of(plan: &Plan, settings: &Settings) -> Result<Option<(Self, Stored)>> {
         let Some((following, state)) = plan.segments[0].source.following().zip(settings.state.as_deref())
         else {
@@ -52,6 +53,10 @@ impl Bookmarks {
             )
             .help("use `parse FIELD FORMAT` in place of `write … | read …`"));
         }
+        if let Some(name) = &settings.name {
+            let location = if plan.topics().subscribes.is_some() { "" } else { &following.location };
+            return Self::open(state, &format!("{location}\n{name}"), name, following.start).map(Some);
+        }
         let names = plan.nodes().into_iter().filter_map(|node| match &node.action {
             Action::Sink(SinkPlan { target: Target::Objects(destination), .. }) => {
                 Some(destination.name.outline())
@@ -59,9 +64,9 @@ impl Bookmarks {
             _ => None,
         });
         let words = plan.without_source.split_whitespace().map(str::to_owned);
-        let identity =
-            [following.location.clone()].into_iter().chain(words).chain(names).collect::<Vec<_>>().join(" ");
-        Self::open(state, &identity, &plan.secrets.mask(&identity), following.start).map(Some)
+        let text = [following.location.clone()].into_iter().chain(words).collect::<Vec<_>>().join(" ");
+        let identity = names.fold(text.clone(), |identity, name| format!("{identity} {name}"));
+        Self::open(state, &identity, &plan.secrets.mask(&text), following.start).map(Some)
     }
 
     fn open(state: &Path, identity: &str, shown: &str, start: Start) -> Result<(Self, Stored)> {
@@ -73,7 +78,10 @@ impl Bookmarks {
             Diagnostic::error("another process is following with the same pipeline")
                 .help("stop it, or give this one its own `--state DIR`")
         })?;
-        let mut bookmarks = Self { database, _lock: lock };
+        // A short log is soon written over, and so needs no more room when the disk is full.
+        database.pragma_update(None, "wal_autocheckpoint", 64).map_err(failed)?;
+        let mut bookmarks =
+            Self { database, lock, identity: Identity { key: name.clone(), name: shown.to_owned() } };
         let stored = bookmarks.load(shown, start).map_err(|error| {
             Diagnostic::error(format!("cannot read the positions in {}/{name}.db: {error}", folder.display()))
                 .help("`--start beginning` or `--start end` begins without them")
@@ -132,6 +140,11 @@ impl Bookmarks {
             .map_err(failed)?;
         }
         change.commit().map_err(failed)
+    }
+
+    /// Lets the next run begin, though a thread of this one may linger.
+    pub fn unlock(&self) {
+        _ = self.lock.unlock();
     }
 
     /// Notes that the run has left its outputs whole.

@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use weir_api::{
-    Ack, Batch, Content, Diagnostic, Fault, Inlet, Loader, Reader, Result, Sieve, Stream, Supervisor, Supply,
-    Wishes,
+    Ack, Batch, Content, Diagnostic, Fault, Identity, Inlet, Loader, Reader, Receipt, Result, Sieve, Stream,
+    Supervisor, Supply, Wishes,
 };
 
 use super::{Block, Intake, Lane, Work, fetch_all, unreadable};
@@ -90,7 +90,10 @@ impl Feeder<'_> {
 
     fn pump_peer(&self, peer: &str, stream: Stream, may_pause: bool) -> Result<(), Fault> {
         let (lane, stream) = self.lane_of(None, stream).map_err(|error| error.about(peer))?;
-        let lane = lane.of_peer(peer);
+        self.pump_lane_of_peer(lane.of_peer(peer), stream, may_pause)
+    }
+
+    fn pump_lane_of_peer(&self, lane: Arc<Lane>, stream: Stream, may_pause: bool) -> Result<(), Fault> {
         let _turn = lane.reader.is_none().then(|| self.raw_turn.lock());
         let outcome = self.pump(&lane, stream, may_pause);
         if outcome.is_err() && !lane.is_scanned() {
@@ -197,6 +200,16 @@ impl Inlet for Feeder<'_> {
         self.intake.push(Work::Batch(batch))
     }
 
+    fn give_until(&self, batch: Box<dyn Batch>, lane: &str, position: u64, ack: Ack) -> Result<(), Fault> {
+        self.shared.owes_acks.fetch_or(ack.is_awaited(), Relaxed);
+        self.received.fetch_add(batch.size(), Relaxed);
+        self.intake.push(Work::Placed(batch, (lane.to_owned(), position), ack))
+    }
+
+    fn identity(&self) -> Option<Identity> {
+        Some(self.shared.bookmarks.as_ref()?.lock().identity.clone())
+    }
+
     fn wishes(&self) -> Wishes<'_> {
         fn sieve(node: &Node) -> Option<Sieve<'_>> {
             let Action::Transform(transform) = &node.action else { return None };
@@ -221,6 +234,22 @@ impl Inlet for Feeder<'_> {
 
     fn serve_whole(&self, peer: &str, message: Vec<u8>) -> Result<(), Fault> {
         self.pump_peer(peer, Box::new(io::Cursor::new(message)), false)
+    }
+
+    fn submit(&self, peer: &str, message: Vec<u8>, limit: u64) -> Result<Arc<Mutex<Receipt>>, Fault> {
+        self.shared.owes_acks.store(true, Relaxed);
+        let mut whole = Vec::with_capacity(message.len());
+        let found = self.unwrap(None, Box::new(io::Cursor::new(message)), false)?;
+        if found.stream.take(limit + 1).read_to_end(&mut whole).map_err(unreadable)? as u64 > limit {
+            return Err(Fault::Reject(format!("it has more than {limit} bytes once it is decompressed")));
+        }
+        let lane = Lane::new(peer, found.reader, found.offset).of_peer(peer);
+        let receipt = lane.receipt.get_or_init(Arc::default).clone();
+        self.pump_lane_of_peer(lane, Box::new(io::Cursor::new(whole)), false).map(|()| receipt)
+    }
+
+    fn confirm(&self, ack: Ack) -> Result<(), Fault> {
+        self.intake.push(Work::Confirm(ack))
     }
 
     fn open(&self, name: &str) -> Result<Box<dyn weir_api::Lane + '_>, Fault> {

@@ -48,6 +48,10 @@ pub enum Work {
         ack: Ack,
     },
     Batch(Box<dyn Batch>),
+    /// A batch, with the name of its lane and the position after it.
+    Placed(Box<dyn Batch>, (String, u64), Ack),
+    /// A barrier that a source waits for.
+    Confirm(Ack),
     /// Positions that no lane carries.
     Changes(Changes),
     Tick,

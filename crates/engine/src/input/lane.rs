@@ -7,7 +7,9 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use weir_api::{Ack, Context, Diagnostic, MAX_RECORD, Piece, Reader, Rejection, Result, Splitter, Supply};
+use weir_api::{
+    Ack, Context, Diagnostic, MAX_RECORD, Piece, Reader, Receipt, Rejection, Result, Splitter, Supply,
+};
 
 use super::Block;
 use crate::follow::{Position, Tracker};
@@ -25,6 +27,8 @@ pub struct Lane {
     pub lines: AtomicU64,
     /// It is a peer's or a followed object's: its faults do not end the run, and checkpoints do not list it.
     pub is_peer: bool,
+    /// For a peer that is to hear what became of its bytes.
+    pub receipt: OnceLock<Arc<Mutex<Receipt>>>,
     /// The peer's bytes ended in a fault.
     is_broken_off: AtomicBool,
     /// Why no more of the peer's bytes can be cut into records.
@@ -80,6 +84,7 @@ impl Lane {
             reader,
             lines: AtomicU64::new(0),
             is_peer: false,
+            receipt: OnceLock::new(),
             is_broken_off: false.into(),
             unreadable: OnceLock::new(),
             cutting: Mutex::new(cutting),

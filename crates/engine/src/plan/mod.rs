@@ -2,6 +2,7 @@
 
 mod bridge;
 mod build;
+mod ends;
 mod explain;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use weir_api::{
     Span, Target, Transform, Watch, Writer,
 };
 
+use crate::Settings;
 use crate::counts::Role;
 
 pub struct Plan {
@@ -34,6 +36,13 @@ pub(crate) struct StageInfo {
     pub text: String,
     pub span: Span,
     pub role: Role,
+}
+
+impl StageInfo {
+    /// What a checkpoint calls its state. Where the pipeline may be edited, only the same text fits it.
+    pub fn state_key(&self, settings: &Settings) -> &str {
+        if settings.name.is_some() { &self.text } else { &self.name }
+    }
 }
 
 pub(crate) struct Segment {
@@ -106,7 +115,7 @@ impl Plan {
         let ends_source = |word: &&str| ["read", "|"].contains(word);
         let reading = without_source[source.clone()].split_whitespace().skip_while(|word| !ends_source(word));
         without_source.replace_range(source, &reading.collect::<Vec<_>>().join(" "));
-        Ok(Self {
+        let plan = Self {
             without_source,
             registry,
             secrets,
@@ -115,7 +124,8 @@ impl Plan {
             watches: compiled.watches,
             reads_schema: compiled.reads_schema,
             endless,
-        })
+        };
+        plan.check_ends().map(|()| plan)
     }
 
     /// Tells every stage what the later ones use.

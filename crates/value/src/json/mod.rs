@@ -6,4 +6,4 @@ mod write;
 pub(crate) use read::open_object;
 pub use read::{Invalid, open, parse, read_object, skip_value, unquote};
 pub(crate) use write::copy;
-pub use write::{base64, needs_escape, to_string, write, write_record, write_string};
+pub use write::{base64, keeps_types, needs_escape, to_string, write, write_record, write_string};

@@ -14,6 +14,20 @@ pub fn to_string(value: Value) -> String {
     String::from_utf8(out).expect("JSON is UTF-8")
 }
 
+/// Whether the value has only types that JSON has, so that writing and reading it changes nothing.
+pub fn keeps_types(value: Value) -> bool {
+    match value {
+        Value::List(items) => items.iter().all(|item| keeps_types(*item)),
+        Value::Record(record) => {
+            record.compact_json().is_some() || record.fields().all(|field| keeps_types(field.value))
+        }
+        Value::Bytes(_) | Value::Time(_) | Value::Duration(_) | Value::Ip(_) | Value::Subnet(_) => false,
+        // The parser has a limit on digits, which other formats lack.
+        Value::Number(text) => text.len() < 4000,
+        _ => true,
+    }
+}
+
 /// The text form of bytes.
 pub fn base64(bytes: &[u8]) -> String {
     base64::engine::general_purpose::STANDARD.encode(bytes)

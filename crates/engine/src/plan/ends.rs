@@ -1,0 +1,49 @@
+//! What a plan's source asks of the rest of it, and which topics it reads and writes.
+
+use weir_api::{Diagnostic, Result, Target, Topics};
+
+use super::{Action, Plan, SinkPlan};
+
+impl Plan {
+    pub fn topics(&self) -> Topics {
+        let mut topics =
+            Topics { subscribes: self.segments[0].source.subscribes().cloned(), ..Topics::default() };
+        for node in self.nodes() {
+            if let Action::Sink(SinkPlan { target: Target::Objects(destination), .. }) = &node.action
+                && destination.saver.is_topic()
+            {
+                let name = destination.name.as_fixed();
+                topics.publishes.extend(name.map(str::to_owned));
+                topics.publishes_by_event |= name.is_none();
+            }
+        }
+        topics
+    }
+
+    pub(super) fn check_ends(&self) -> Result<()> {
+        let (topics, source) = (self.topics(), self.stages[0].span);
+        if let Some(topic) = topics.feeds(&topics).filter(|_| self.segments[0].facts.endless) {
+            return Err(Diagnostic::error(format!("the pipeline feeds itself through the topic `{topic}`"))
+                .label(source, "reads it")
+                .help("publish to a topic that the pattern does not match"));
+        }
+        if !self.segments[0].source.has_waiting_clients() {
+            return Ok(());
+        }
+        let holder = self.nodes().into_iter().find(|node| match &node.action {
+            Action::Ordered(_) => true,
+            Action::Sink(sink) => sink.is_whole(),
+            _ => false,
+        });
+        match holder.map(|node| node.stage).or(self.segments.get(1).map(|segment| segment.stage)) {
+            None => Ok(()),
+            Some(stage) => Err(Diagnostic::error(format!(
+                "clients wait until their events are safe, but `{}` holds events or state",
+                self.stages[stage].name
+            ))
+            .label(self.stages[stage].span, "would keep them waiting")
+            .label(source, "answers the clients")
+            .help("end this pipeline in `publish TOPIC`, and begin another with `subscribe TOPIC`")),
+        }
+    }
+}
