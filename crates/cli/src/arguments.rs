@@ -30,6 +30,12 @@ pub enum Command {
     Explain(Input),
     /// Checks a pipeline file, a folder of them or a pipeline's text, without connecting to anything
     Check { path: String },
+    /// Shows dead letters, or sends them through a pipeline again
+    #[command(subcommand)]
+    Rejects(crate::rejects::Action),
+    /// Shows the topics and their subscribers, or removes a subscriber
+    #[command(subcommand)]
+    Topics(crate::topics::Action),
     /// Describes an operator, connector, format or function, or lists them
     Help { name: Option<String> },
     /// Prints a completion script for a shell
@@ -68,6 +74,13 @@ pub struct Options {
     /// The zone of times that name none, such as UTC or Europe/Oslo [default: the machine's]
     #[arg(long, global = true, value_name = "ZONE", value_parser = zone)]
     pub timezone: Option<TimeZone>,
+}
+
+impl Options {
+    pub fn state_folder(&self) -> PathBuf {
+        let users = || dirs::state_dir().or_else(dirs::data_local_dir).map(|folder| folder.join("weir"));
+        self.state.clone().or_else(users).unwrap_or_else(|| ".weir".into())
+    }
 }
 
 fn word<T: FromWord>(word: &str) -> Result<T, String> {

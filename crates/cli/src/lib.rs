@@ -3,7 +3,9 @@
 mod arguments;
 mod console;
 pub mod reference;
+mod rejects;
 mod running;
+mod topics;
 
 use std::io::Write;
 use std::path::Path;
@@ -27,6 +29,7 @@ pub fn registry() -> Registry {
             .into_iter()
             .chain(weir_packets::operators())
             .chain(weir_columnar::operators())
+            .chain(weir_topic::operators())
             .collect(),
         connectors: weir_connectors::connectors()
             .into_iter()
@@ -61,6 +64,8 @@ pub fn main() -> ExitCode {
             plan(&input, &registry).map(|(plan, _)| print(plan.explain().as_bytes()))
         }
         Some(Command::Check { path }) => check(&path, &registry),
+        Some(Command::Rejects(action)) => rejects::run(action, &options),
+        Some(Command::Topics(action)) => Ok(topics::run(&action, &options)),
         Some(Command::Help { name }) => match reference::help(name.as_deref(), &registry) {
             Ok(text) => Ok(print(text.as_bytes())),
             Err(error) => Err(refuse(&error)),

@@ -21,13 +21,12 @@ const LONG_WORK: Duration = Duration::from_millis(400);
 pub fn run(plan: Plan, console: Console, options: &Options) -> u8 {
     let (console, defaults, started) = (Arc::new(console), Settings::default(), Instant::now());
     let (reporting, yielding) = (console.clone(), console.clone());
-    let user_state = || dirs::state_dir().or_else(dirs::data_local_dir).map(|folder| folder.join("weir"));
     let settings = Settings {
         threads: options.threads.map_or(defaults.threads, usize::from),
         budget: usize::try_from(options.memory.0).unwrap_or(usize::MAX),
         colour: allows_colour(),
         rejects: options.rejects.clone(),
-        state: Some(options.state.clone().or_else(user_state).unwrap_or_else(|| ".weir".into())),
+        state: Some(options.state_folder()),
         retry_delay: options.retry_delay,
         reporter: Arc::new(move |warning| reporting.report(&warning)),
         yield_terminal: Arc::new(move || yielding.end_progress()),
@@ -72,7 +71,7 @@ pub fn run(plan: Plan, console: Console, options: &Options) -> u8 {
     }
 }
 
-fn count(number: u64, noun: &str) -> String {
+pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 

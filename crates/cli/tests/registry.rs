@@ -83,7 +83,7 @@ fn the_engine_and_the_components_meet_only_in_the_api() {
             "syntax" => &["value"],
             "api" => &["value", "syntax", "derive"],
             "columnar" | "engine" => &["api", "database"],
-            "net" | "database" => &["api"],
+            "net" | "database" | "topic" => &["api"],
             _ => &["api", "net"],
         };
         let manifest = fs::read_to_string(entry.path().join("Cargo.toml")).unwrap();

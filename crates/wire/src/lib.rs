@@ -9,6 +9,7 @@ mod socket;
 mod tcp;
 mod udp;
 mod unix;
+mod webhook;
 mod zmq;
 
 use std::time::Duration;
@@ -21,6 +22,7 @@ const GLANCE: Duration = Duration::from_millis(100);
 pub fn connectors() -> Vec<ConnectorDef> {
     let mut all = vec![tcp::definition(), udp::definition(), unix::definition()];
     all.extend(http::definitions());
+    all.push(webhook::definition());
     all.extend(ftp::definitions());
     all.extend([zmq::definition(), nic::definition()]);
     all

@@ -1,4 +1,4 @@
-//! A network of the test's own, with `lo` and the two ends of a cable: `eth0` and `far`.
+//! A disk of the test's own, or a network with `lo` and the two ends of a cable: `eth0` and `far`.
 
 use std::process::Command;
 
@@ -20,8 +20,7 @@ pub fn in_own_network(test: impl FnOnce() -> Option<()> + Send) {
         ["lo", "eth0", "far"].into_iter().for_each(|name| ip(&format!("link set {name} up")));
         test()
     };
-    let thread = std::thread::Builder::new().name(std::thread::current().name().unwrap_or_default().into());
-    std::thread::scope(|scope| thread.spawn_scoped(scope, inside).unwrap().join().unwrap());
+    on_own_thread(inside);
 }
 
 pub fn ip(arguments: &str) {
@@ -51,4 +50,23 @@ for _ in range(int(sys.argv[2])): cable.send(bytes.fromhex(sys.argv[1]))";
     let hex: String = frame.iter().map(|byte| format!("{byte:02x}")).collect();
     assert!(python(script)?.args([hex, count.to_string()]).status().unwrap().success());
     Some(())
+}
+
+/// Runs the test on a thread that sees an empty disk of this size, such as `8m`, at `path`.
+pub fn on_own_disk(path: &std::path::Path, size: &str, test: impl FnOnce() + Send) {
+    let mounts = |command: &mut Command| command.status().is_ok_and(|status| status.success());
+    on_own_thread(|| {
+        // SAFETY: this changes nothing but the calling thread's mounts.
+        let is_ready = unsafe { libc::unshare(libc::CLONE_NEWNS) } == 0
+            && mounts(Command::new("mount").args(["--make-rprivate", "/"]))
+            && mounts(
+                Command::new("mount").args(["-t", "tmpfs", "-o", &format!("size={size}"), "none"]).arg(path),
+            );
+        is_ready.then(test).or_else(|| skip("a disk of the test's own needs root"))
+    });
+}
+
+fn on_own_thread(inside: impl FnOnce() -> Option<()> + Send) {
+    let thread = std::thread::Builder::new().name(std::thread::current().name().unwrap_or_default().into());
+    std::thread::scope(|scope| thread.spawn_scoped(scope, inside).unwrap().join().unwrap());
 }

@@ -1,0 +1,143 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use weir_api::{
+    Batch, Context, Decoder, Diagnostic, Events, Fault, Following, Inlet, OperatorDef, Options, Reader,
+    Rejection, Result, Source, SourceFacts, Start, Step, TopicPattern,
+};
+
+use crate::{Content, Delivery, Request, broker, lines};
+
+/// How long an idle subscriber sleeps before it looks whether its run is over. No one waits for that.
+const IDLE: Duration = Duration::from_secs(1);
+
+/// Reads the events of the topics that match a pattern, for ever.
+///
+/// Every subscriber gets every event at least once, in the order of its topic. A new one begins with the oldest
+/// event that is kept. The same pipeline, run again, goes on where it stopped, with its operators' state, and
+/// the topics keep what it has not read in the meantime.
+#[derive(Options)]
+struct Subscribe {
+    /// `a.b` is that topic, `a.*` is `a` and every topic below it, and `*` or `_` is all of them.
+    #[option(positional)]
+    pattern: TopicPattern,
+    /// Where it begins: at the `stored` cursor (the default), at the `beginning` of what is kept, or at the `end`.
+    start: Option<Start>,
+    /// Reads what the topics hold now, and ends. It has no cursor, and nothing is kept for it.
+    once: bool,
+    #[option(flatten)]
+    json: Json,
+}
+
+/// The registry's JSON reader.
+struct Json(Arc<dyn Reader>);
+
+impl Options for Json {
+    const DOC: &'static str = "";
+
+    fn params() -> Vec<weir_api::Param> {
+        Vec::new()
+    }
+
+    fn bind(args: &weir_api::Args) -> Result<Self> {
+        let registry = args.scope.registry();
+        let part = registry.format("json").and_then(|format| format.reader.as_ref());
+        part.ok_or_else(|| Diagnostic::error("topics need the format `json`"))?
+            .with_defaults(registry)
+            .map(Self)
+    }
+}
+
+pub fn definition() -> OperatorDef {
+    OperatorDef::new("subscribe", |Subscribe { pattern, start, once, json }| {
+        if once && start.is_some() {
+            return Err(Diagnostic::error("give `--once` or `--start`, not both"));
+        }
+        let (location, start) = (format!("subscribe {}", pattern.as_str()), start.unwrap_or(Start::Stored));
+        let following = (!once).then_some(Following { location, interval: Duration::ZERO, start });
+        let source = Subscriber { pattern, following, json: json.0.clone() };
+        Ok(vec![Step::Load(Box::new(source)), Step::Read(Some(json.0))])
+    })
+    .example("subscribe order.* --once | summarize n = count()", "", r#"{"n":0}"#)
+}
+
+struct Subscriber {
+    pattern: TopicPattern,
+    following: Option<Following>,
+    json: Arc<dyn Reader>,
+}
+
+impl Source for Subscriber {
+    fn facts(&self) -> SourceFacts {
+        match self.following {
+            Some(_) => Following::FACTS,
+            None => SourceFacts { replayable: true, ..SourceFacts::default() },
+        }
+    }
+
+    fn following(&self) -> Option<&Following> {
+        self.following.as_ref()
+    }
+
+    fn subscribes(&self) -> Option<&TopicPattern> {
+        Some(&self.pattern)
+    }
+
+    fn run(&self, inlet: &dyn Inlet) -> Result<(), Fault> {
+        let request = Request {
+            pattern: self.pattern.clone(),
+            subscriber: inlet.identity(),
+            start: self.following.as_ref().map_or(Start::Beginning, |following| following.start),
+            is_finite: self.following.is_none(),
+        };
+        let (run, cursor) = (inlet.supervisor(), |topic: &str| inlet.position(topic));
+        let (mut subscription, spare) =
+            (broker::of(inlet.state())?.subscribe(request, &cursor)?, Spare::default());
+        while !run.is_stopping() {
+            let Some(Delivery { topic, content, position, ack }) = subscription.next(IDLE)? else { continue };
+            let stretch = Stretch { content, json: self.json.clone(), decoder: None, spare: spare.clone() };
+            inlet.give_until(Box::new(stretch), &topic, position, ack)?;
+        }
+        Ok(())
+    }
+}
+
+/// Decoders that no worker is using. They are worth keeping for the shapes that they have learnt.
+type Spare = Arc<Mutex<Vec<Box<dyn Decoder>>>>;
+
+struct Stretch {
+    content: Content,
+    json: Arc<dyn Reader>,
+    decoder: Option<Box<dyn Decoder>>,
+    spare: Spare,
+}
+
+impl Batch for Stretch {
+    fn size(&self) -> u64 {
+        let (Content::Lines(bytes) | Content::Lost { bytes, .. }) = &self.content;
+        bytes.len() as u64
+    }
+
+    fn events<'a>(&'a mut self, out: &mut Events<'a>, cx: &'a Context) {
+        let (reason, bytes) = match &self.content {
+            Content::Lost { reason, bytes } => (&**reason, bytes),
+            Content::Lines(bytes) => match simdutf8::basic::from_utf8(bytes) {
+                Err(_) => ("a topic holds lines that are not UTF-8", bytes),
+                Ok(text) => {
+                    let decoder = self.spare.lock().pop().unwrap_or_else(|| self.json.decoder());
+                    return lines::read(text, &mut **self.decoder.insert(decoder), out, cx);
+                }
+            },
+        };
+        let rejection =
+            Rejection { origin: Default::default(), data: Some(bytes.clone()), reason: reason.into() };
+        cx.notes.borrow_mut().rejections.push(rejection);
+    }
+}
+
+impl Drop for Stretch {
+    fn drop(&mut self) {
+        self.spare.lock().extend(self.decoder.take());
+    }
+}

@@ -1,0 +1,200 @@
+//! One request and its answer.
+
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Body, Bytes, Incoming};
+use hyper::header::{self, HeaderName, HeaderValue};
+use hyper::{Method, Request, Response, StatusCode};
+use serde_json::json;
+use subtle::ConstantTimeEq;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::time::timeout;
+use weir_api::{Receipt, Secret};
+
+use super::Webhook;
+
+/// What a request counts for apart from its body.
+const OVERHEAD: u32 = 512;
+/// How long the body of a refused request is still read. Closing sooner could hide the answer from its client.
+const LINGER: Duration = Duration::from_secs(1);
+const ENCODINGS: [&str; 4] = ["gzip", "x-gzip", "zstd", "identity"];
+
+/// What all requests share.
+pub struct Desk {
+    token: Option<Secret>,
+    max_body: u64,
+    pub timeout: Duration,
+    /// In bytes.
+    room: Arc<Semaphore>,
+    posts: mpsc::Sender<Post>,
+}
+
+/// A body that waits for the pipeline.
+pub struct Post {
+    pub peer: Arc<str>,
+    pub body: Vec<u8>,
+    /// Dropping it asks the client to send again.
+    pub reply: oneshot::Sender<Answer>,
+    pub room: OwnedSemaphorePermit,
+}
+
+pub enum Answer {
+    Safe(Receipt),
+    Unreadable(String),
+    Unauthorized,
+    FromBrowser,
+    WrongMethod,
+    Slow,
+    TooLarge,
+    UnknownEncoding,
+    Busy,
+    Unavailable(&'static str),
+}
+
+impl Desk {
+    pub fn new(options: &Webhook) -> (Self, mpsc::Receiver<Post>) {
+        let (posts, queue) = mpsc::channel();
+        let room = Semaphore::new(options.max_pending.0 as usize + OVERHEAD as usize).into();
+        let (token, max_body, timeout) = (options.token.clone(), options.max_body.0, options.timeout);
+        (Self { token, max_body, timeout, room, posts }, queue)
+    }
+
+    /// A client that `is_surplus` is over the limit on connections.
+    pub async fn answer(
+        &self,
+        mut request: Request<Incoming>,
+        peer: Arc<str>,
+        is_surplus: bool,
+    ) -> Response<Full<Bytes>> {
+        let refusal = self
+            .refusal(&request)
+            .or(is_surplus.then_some(Answer::Unavailable("there are too many clients")));
+        // Reading would tell such a client to send its body.
+        let is_held_back = refusal.is_some() && request.headers().contains_key(header::EXPECT);
+        let body = request.body_mut();
+        let taken = match refusal {
+            Some(refusal) => Err(refusal),
+            None => timeout(self.timeout, self.take(body)).await.unwrap_or(Err(Answer::Slow)),
+        };
+        let mut closes = is_surplus;
+        let answer = match taken {
+            Ok((body, room)) => {
+                let (reply, replied) = oneshot::channel();
+                _ = self.posts.send(Post { peer, body, reply, room });
+                match timeout(self.timeout, replied).await {
+                    Ok(answer) => answer.unwrap_or(Answer::Unavailable("the pipeline has stopped")),
+                    Err(_) => Answer::Unavailable("the events did not become safe in time"),
+                }
+            }
+            Err(refusal) => {
+                let discard = async { while let Some(Ok(_)) = body.frame().await {} };
+                closes |= is_held_back || timeout(LINGER, discard).await.is_err();
+                refusal
+            }
+        };
+        let mut response = self.spell(answer);
+        response
+            .headers_mut()
+            .extend(closes.then_some((header::CONNECTION, HeaderValue::from_static("close"))));
+        response
+    }
+
+    /// What can be told from the head alone.
+    fn refusal(&self, request: &Request<Incoming>) -> Option<Answer> {
+        let is_known = |value: &HeaderValue| {
+            ENCODINGS.iter().any(|known| value.as_bytes().eq_ignore_ascii_case(known.as_bytes()))
+        };
+        Some(match &self.token {
+            Some(token) if !shows(request, token.expose().as_bytes()) => Answer::Unauthorized,
+            // Any page that the user opens could otherwise post to this machine.
+            None if request.headers().contains_key(header::ORIGIN) => Answer::FromBrowser,
+            _ if !matches!(*request.method(), Method::POST | Method::PUT) => Answer::WrongMethod,
+            _ if !request.headers().get_all(header::CONTENT_ENCODING).iter().all(is_known) => {
+                Answer::UnknownEncoding
+            }
+            _ if request.body().size_hint().lower() > self.max_body => Answer::TooLarge,
+            _ => return None,
+        })
+    }
+
+    /// Room is claimed as the bytes come, so that a client cannot hold it by announcing them.
+    async fn take(&self, incoming: &mut Incoming) -> Result<(Vec<u8>, OwnedSemaphorePermit), Answer> {
+        let claim = |bytes: u32| self.room.clone().try_acquire_many_owned(bytes).map_err(|_| Answer::Busy);
+        let (mut body, mut room) = (Vec::new(), claim(OVERHEAD)?);
+        while let Some(frame) = incoming.frame().await {
+            let frame =
+                frame.map_err(|_| Answer::Unreadable("the body is cut off or badly framed".into()))?;
+            let Some(bytes) = frame.data_ref() else { continue };
+            if (body.len() + bytes.len()) as u64 > self.max_body {
+                return Err(Answer::TooLarge);
+            }
+            room.merge(claim(bytes.len() as u32)?);
+            body.extend_from_slice(bytes);
+        }
+        Ok((body, room))
+    }
+
+    fn spell(&self, answer: Answer) -> Response<Full<Bytes>> {
+        let error = |status: StatusCode, reason: &str| (status, json!({ "error": reason }));
+        let extra: Option<(HeaderName, _)> = match answer {
+            Answer::Unauthorized => Some((header::WWW_AUTHENTICATE, "Bearer")),
+            Answer::WrongMethod => Some((header::ALLOW, "POST, PUT")),
+            Answer::Busy | Answer::Unavailable(_) => Some((header::RETRY_AFTER, "1")),
+            _ => None,
+        };
+        let (status, body) = match answer {
+            Answer::Safe(Receipt { reason: None, .. }) => (StatusCode::OK, json!({ "ok": true })),
+            Answer::Safe(Receipt { reason, events, rejected }) => (
+                StatusCode::BAD_REQUEST,
+                json!({ "error": reason, "accepted": events, "rejected": rejected }),
+            ),
+            Answer::Unreadable(reason) => error(StatusCode::BAD_REQUEST, &reason),
+            Answer::Unauthorized => error(
+                StatusCode::UNAUTHORIZED,
+                "the token is missing or wrong; send `Authorization: Bearer TOKEN`",
+            ),
+            Answer::FromBrowser => error(
+                StatusCode::FORBIDDEN,
+                "a request with an Origin is taken only by a webhook that has a `--token`",
+            ),
+            Answer::WrongMethod => error(StatusCode::METHOD_NOT_ALLOWED, "send events with POST or PUT"),
+            Answer::Slow => error(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time"),
+            Answer::TooLarge => error(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                &format!(
+                    "the body is above the limit of {} bytes, compressed or not; send less at once",
+                    self.max_body
+                ),
+            ),
+            Answer::UnknownEncoding => error(
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                "the Content-Encoding is unknown; use gzip, zstd or none",
+            ),
+            Answer::Busy => {
+                error(StatusCode::TOO_MANY_REQUESTS, "the pipeline is behind; send this again later")
+            }
+            Answer::Unavailable(cause) => {
+                error(StatusCode::SERVICE_UNAVAILABLE, &format!("{cause}; send this again"))
+            }
+        };
+        let mut response = Response::new(Full::from(format!("{body}\n")));
+        *response.status_mut() = status;
+        let headers = extra.into_iter().chain([(header::CONTENT_TYPE, "application/json")]);
+        response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response
+    }
+}
+
+fn shows(request: &Request<Incoming>, token: &[u8]) -> bool {
+    let is_right = |given: &[u8]| bool::from(given.ct_eq(token));
+    let header =
+        request.headers().get(header::AUTHORIZATION).and_then(|value| value.as_bytes().split_at_checked(7));
+    let mut parameters = request.uri().query().unwrap_or_default().split('&');
+    header.is_some_and(|(scheme, given)| {
+        scheme.eq_ignore_ascii_case(b"bearer ") && is_right(given.trim_ascii())
+    }) || parameters
+        .find_map(|parameter| parameter.strip_prefix("token="))
+        .is_some_and(|given| is_right(&percent_encoding::percent_decode_str(given).collect::<Vec<_>>()))
+}
