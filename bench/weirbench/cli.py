@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from . import buckets, probes, report, store, syslog_tcp
+from . import buckets, probes, report, store, syslog_tcp, topics
 from .common import CACHE, BenchError, progress
 from .contestants import ClickHouse, Contestant, DuckDb, Tenzir, Weir
 from .extra_jobs import CORPUS_JOBS, EXTRA_JOBS
@@ -142,6 +142,7 @@ def _parse_arguments() -> argparse.Namespace:
     for flag, measure, purpose in [
         ("--syslog-tcp", syslog_tcp.measure, "race rsyslog from TCP to a JSON file"),
         ("--store", store.measure, "race DuckDB over ten million stored events"),
+        ("--topics", topics.measure, "race NATS JetStream over a topic, and load a webhook"),
         ("--buckets", buckets.measure, "race DuckDB from S3, and follow 100,000 objects"),
     ]:
         add(flag, dest="special", action="store_const", const=measure, help=f"instead, {purpose}")

@@ -1,14 +1,11 @@
 """Syslog over TCP into a JSON file, beside rsyslog."""
 
 import json
-import shutil
 import socket
 import subprocess
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,16 +14,13 @@ from . import report
 from .common import MB, BenchError, progress
 from .inputs import SYSLOG
 from .race import Settings
+from .servers import PATIENCE_SECONDS, Server, installed, listening
 
 TARGET = 2
 CLIENTS = (1, 4)
 # How many times the input is sent in all, shared out among the clients.
 _COPIES = 4
-_PATIENCE_SECONDS = 20
 _OUTPUT = "out.json"
-
-# Gets the port and a folder to work in, and gives the command that listens.
-Server = Callable[[int, Path], list[str]]
 
 # weir's fields, and rsyslog's properties for them. It leaves structured data as text.
 _PROPERTIES = {
@@ -52,9 +46,7 @@ def measure(binary: Path, with_peer: bool, settings: Settings) -> None:
     ways: list[tuple[str, str, Server]] = [("weir", "", partial(_weir, binary))]
     versions = []
     if with_peer:
-        rsyslogd = shutil.which("rsyslogd") or shutil.which("rsyslogd", path="/usr/sbin:/sbin")
-        if not rsyslogd:
-            raise BenchError("rsyslogd is missing; install rsyslog, or use --weir-only")
+        rsyslogd = installed("rsyslogd", "rsyslog, or use --weir-only")
         versions = ["rsyslog==" + subprocess.check_output([rsyslogd, "-v"], text=True).split()[1]]
         ways += [
             ("rsyslog", f"{module}, {name}", partial(_rsyslog, rsyslogd, module, queue))
@@ -92,7 +84,7 @@ def _time(server: Server, source: Path, clients: int) -> float:
     output = source.with_name(_OUTPUT)
     output.unlink(missing_ok=True)
     expected = _lines(source) * _COPIES
-    with _listening(server, source.parent) as port:
+    with listening(server, source.parent) as port:
         start = time.time()
         with ThreadPoolExecutor(clients) as pool:
             list(pool.map(partial(_send, source, _COPIES // clients), [port] * clients))
@@ -103,7 +95,7 @@ def _time(server: Server, source: Path, clients: int) -> float:
             quiet = time.time() - written
             if quiet > 0.25 and output.exists() and _lines(output) == expected:
                 return output.stat().st_mtime - start
-            if quiet > _PATIENCE_SECONDS:
+            if quiet > PATIENCE_SECONDS:
                 raise BenchError(f"the file does not have {expected} events")
 
 
@@ -112,23 +104,6 @@ def _send(source: Path, copies: int, port: int) -> None:
         for _ in range(copies):
             file.seek(0)
             link.sendfile(file)
-
-
-@contextmanager
-def _listening(server: Server, folder: Path) -> Iterator[int]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = server(port, folder)
-    with subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL) as process:
-        try:
-            deadline = time.monotonic() + _PATIENCE_SECONDS
-            while f":{port:04X} 00000000:0000 0A" not in Path("/proc/net/tcp").read_text():
-                if process.poll() is not None or time.monotonic() > deadline:
-                    raise BenchError(f"{command[0]} did not begin to listen")
-                time.sleep(0.01)
-            yield port
-        finally:
-            process.terminate()
 
 
 def _weir(binary: Path, port: int, folder: Path) -> list[str]:
