@@ -7,6 +7,7 @@ extern crate self as weir_api;
 
 mod aggregate;
 mod ahead;
+mod append;
 mod argument;
 mod connector;
 mod context;
@@ -25,6 +26,7 @@ mod topics;
 
 pub use aggregate::{Aggregate, AggregateDef, AnyAggregate, Column, Room};
 pub use ahead::{Ahead, Emit, STACK};
+pub use append::append_whole;
 pub use argument::{Argument, Lambda, Literal, Prepare, Rest, Returned};
 pub use connector::{
     Ack, Batching, Content, Destination, Fault, Framing, Identity, Inlet, Lane, Limits, Mode, Outcome,

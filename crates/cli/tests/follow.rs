@@ -485,3 +485,32 @@ fn rotations_that_are_compressed_later_repeat_nothing() {
     }
     assert_eq!(running.stop().ends(0, ""), numbered((0..4).flat_map(|n| [n, n + 10, n + 20])));
 }
+
+#[test]
+fn a_full_disk_is_waited_out() {
+    for (input, output) in
+        [(numbered(0..2000), "out.json"), ("bad\n".repeat(200) + &numbered([1]), "rejects.json")]
+    {
+        let folder = Folder::new();
+        folder.write("a.json", &input);
+        fs::create_dir(folder.path("disk")).unwrap();
+        crate::support::namespace::on_own_disk(&folder.path("disk"), "64k", || {
+            folder.write("disk/ballast", vec![1; 56 << 10]);
+            let arguments = ["--rejects", "disk/rejects.json", "from a.json --follow | to disk/out.json"];
+            let running = Running::new(folder.start(&arguments));
+            running.says(&format!("{output}: No space left"));
+            fs::remove_file(folder.path("disk/ballast")).unwrap();
+            let lines =
+                || parse_lines(&(folder.read("disk/out.json") + &folder.read("disk/rejects.json"))).len();
+            wait_until(|| {
+                ["out.json", "rejects.json"]
+                    .map(|name| folder.read(&format!("disk/{name}")).matches('\n').count())
+                    .iter()
+                    .sum::<usize>()
+                    == input.lines().count()
+            });
+            running.stop().ends(0, "");
+            assert_eq!(lines(), input.lines().count());
+        });
+    }
+}

@@ -190,7 +190,7 @@ impl Ledger {
             }
             self.letters.add(&letter, &shared.plan.secrets);
         }
-        self.letters.flush()
+        self.letters.flush(shared)
     }
 
     /// The sinks have synced what they can on the barrier's way here.

@@ -1,13 +1,17 @@
 //! Dead letters: rejected records as JSON lines. `docs/running.md` describes the format.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use weir_api::{Arena, Diagnostic, Record, Result, Secrets, Time, Value, json};
+use weir_api::{Arena, Diagnostic, Fault, Record, Result, Secrets, Time, Value, append_whole, json};
+
+use crate::backoff::Backoff;
+use crate::run::Shared;
 
 const VERSION: i64 = 1;
+const ELSEWHERE: &str = "choose another place with `--rejects` or `--state`";
 
 pub struct Letter<'l> {
     /// The source, line and byte offset, for a record that was read rather than made. Binary input has no lines,
@@ -64,16 +68,25 @@ impl DeadLetters {
         self.pending.push(b'\n');
     }
 
-    pub fn flush(&mut self) -> Result<()> {
+    /// An endless run waits for room on a full disk.
+    pub fn flush(&mut self, shared: &Shared) -> Result<()> {
         if self.pending.is_empty() {
             return Ok(());
         }
         for (path, file) in &mut self.files {
-            let mut write = || match file {
-                Some(file) => file.write_all(&self.pending),
-                None => file.insert(open(path)?).write_all(&self.pending),
+            let file = match file {
+                Some(file) => file,
+                None => file.insert(open(path).map_err(|error| failed(path, &error))?),
             };
-            write().map_err(|error| failed(path, &error))?;
+            let mut backoff = Backoff::default();
+            while let Err(fault) = append_whole(file, path, &self.pending) {
+                match fault {
+                    Fault::Retry { cause, .. } if shared.plan.endless => {
+                        backoff.wait(&cause, None, shared)?
+                    }
+                    fault => return Err(fault.into_error().about("cannot store rejects").help(ELSEWHERE)),
+                }
+            }
         }
         self.pending.clear();
         self.is_synced = false;
@@ -107,6 +120,5 @@ fn open(path: &Path) -> io::Result<File> {
 }
 
 fn failed(path: &Path, error: &io::Error) -> Diagnostic {
-    Diagnostic::error(format!("cannot store rejects in {}: {error}", path.display()))
-        .help("choose another place with `--rejects` or `--state`")
+    Diagnostic::error(format!("cannot store rejects in {}: {error}", path.display())).help(ELSEWHERE)
 }

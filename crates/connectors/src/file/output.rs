@@ -5,10 +5,10 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use tempfile::TempPath;
-use weir_api::{Output, Stream};
+use weir_api::{Output, Stream, Supervisor, append_whole};
 
 pub struct FileOutput {
     target: PathBuf,
@@ -19,6 +19,8 @@ pub struct FileOutput {
     is_regular: bool,
     /// Its name must survive a crash, as its content was asked to.
     is_durable: bool,
+    /// An endless run, which waits for room on a full disk.
+    pub patient_run: Option<Arc<dyn Supervisor>>,
     _claim: Option<Claim>,
 }
 
@@ -48,6 +50,7 @@ impl FileOutput {
             appends,
             is_regular,
             is_durable: false,
+            patient_run: None,
             _claim,
         };
         if in_place || !is_regular {
@@ -119,7 +122,13 @@ fn resolve(path: &Path) -> io::Result<PathBuf> {
 
 impl Write for FileOutput {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file()?.write(bytes)
+        self.file()?;
+        let (Some(file), Some(run), true) = (&self.file, &self.patient_run, self.is_regular) else {
+            return self.file()?.write(bytes);
+        };
+        run.persist(|| append_whole(file, &self.target, bytes))
+            .map(|()| bytes.len())
+            .map_err(io::Error::other)
     }
 
     fn flush(&mut self) -> io::Result<()> {

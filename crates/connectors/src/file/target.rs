@@ -72,7 +72,10 @@ impl Saver for Files {
     fn open(&self, name: &str, mode: Mode) -> Result<Box<dyn Output>, Fault> {
         let path = if mode.rotates { self.next_in_series(name) } else { name.into() };
         match FileOutput::open(&path, self.append || mode.appends, mode.appends) {
-            Ok(output) => Ok(Box::new(output)),
+            Ok(mut output) => {
+                output.patient_run = mode.appends.then(|| mode.run.clone());
+                Ok(Box::new(output))
+            }
             Err(error) if error.kind() == ErrorKind::InvalidFilename => {
                 Err(Fault::Reject("the file's name is too long".into()))
             }
