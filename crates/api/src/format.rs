@@ -82,10 +82,20 @@ impl Batch for Unreadable {
 
 /// Reads `text` as a whole input, which must hold exactly one record.
 pub fn parse_whole<'a>(reader: &(impl Reader + ?Sized), text: &str, cx: &'a Context) -> Option<Record<'a>> {
+    read_whole(reader, text, cx).ok()
+}
+
+/// Like [`parse_whole`]. The error is the reason, if the reader has rejected something.
+pub fn read_whole<'a>(
+    reader: &(impl Reader + ?Sized),
+    text: &str,
+    cx: &'a Context,
+) -> Result<Record<'a>, Option<String>> {
     let scratch = Context::new(cx.budget);
     let (mut splitter, mut pieces, mut start) = (reader.splitter(), Vec::new(), 0);
     while start < text.len() {
-        let cut = splitter.split(&text.as_bytes()[start..], Supply::Ended, &scratch).ok()??;
+        let cut = splitter.split(&text.as_bytes()[start..], Supply::Ended, &scratch);
+        let cut = cut.ok().flatten().ok_or(None)?;
         pieces.push(Piece { bytes: start..start + cut.length, context: cut.context });
         start += cut.length;
     }
@@ -95,10 +105,12 @@ pub fn parse_whole<'a>(reader: &(impl Reader + ?Sized), text: &str, cx: &'a Cont
         &mut events,
         &scratch,
     );
-    let [event] = events.as_slice() else { return None };
+    if let Some(rejection) = scratch.notes.take().rejections.into_iter().next() {
+        return Err(Some(rejection.reason));
+    }
+    let [event] = events.as_slice() else { return Err(None) };
     event.pack(&mut packed);
-    let is_clean = scratch.notes.borrow().rejections.is_empty();
-    Event::unpack(&packed, &cx.arena).ok().filter(|_| is_clean).map(|event| event.record)
+    Event::unpack(&packed, &cx.arena).map(|event| event.record).map_err(|_| None)
 }
 
 /// Whether more bytes will follow those that a splitter is given.

@@ -36,7 +36,7 @@ pub use context::{Context, Event, Events, Notes, Origin, Rejection, Warning};
 pub use expr::{Aggregation, Env, Expr, FieldRef, FieldTest, SchemaTest, Sieve, Template, Term, Watch};
 pub use format::{
     Batch, Chunk, Compressor, Cut, Decoder, Document, MAX_RECORD, Overflow, Piece, Printed, Reader, Refused,
-    Scanner, Setting, Splitter, Supply, Unreadable, Wishes, Writer, parse_whole,
+    Scanner, Setting, Splitter, Supply, Unreadable, Wishes, Writer, parse_whole, read_whole,
 };
 pub use function::{Callable, FunctionDef, FunctionParam, Given, Stop, callable};
 pub use objects::{Follow, Following, Loader, Object, Start, split_endings};
@@ -45,13 +45,13 @@ pub use options::{Args, Assignment, Codec, FromArg, FromArgs, FromWord, Options,
 pub use registry::{
     Aspect, CodecDef, ConnectorDef, Example, FormatDef, OperatorDef, Part, Registry, Rows, summary,
 };
-pub use scope::{Compiled, Scope, compile};
+pub use scope::{Compiled, Scope, compile, declarations};
 pub use secret::{Secret, Secrets, names_secret, redact};
 pub use step::{Block, Stage, Step};
 pub use topics::{TopicPattern, Topics};
 pub use weir_derive::{Options, function};
 pub use weir_syntax::{
-    Arity, Diagnostic, Grammar, Kind, Param, Place, Span, Takes, ast, nearest, parse_expression,
+    Arity, Diagnostic, Excerpt, Grammar, Kind, Param, Place, Span, Takes, ast, nearest, parse_expression,
 };
 pub use weir_value::*;
 

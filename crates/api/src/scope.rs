@@ -26,6 +26,12 @@ pub fn compile(text: &str, registry: &Registry, secrets: &Secrets) -> Result<Com
     compile_program(&weir_syntax::parse(text, registry, None)?, &Shared::new(text, registry, secrets))
 }
 
+/// The name and extent of each declaration in a text that holds nothing else.
+pub fn declarations(text: &str, registry: &Registry, secrets: &Secrets) -> Result<Vec<(String, Span)>> {
+    secrets.find_in(text, registry);
+    weir_syntax::parse_declarations(text, registry)
+}
+
 fn compile_program<'s>(program: &'s ast::Program, shared: &'s Shared<'s>) -> Result<Compiled> {
     let (mut constants, mut definitions) = (Vec::new(), Vec::new());
     for declaration in &program.declarations {

@@ -38,6 +38,23 @@ struct Parts {
     help: Option<String>,
 }
 
+/// One of the files that a program's text is joined from.
+#[derive(Clone, Copy)]
+pub struct Excerpt<'e> {
+    pub path: Option<&'e str>,
+    pub text: &'e str,
+    /// Where it begins in the whole.
+    pub start: usize,
+}
+
+impl Excerpt<'_> {
+    /// The part of its own text that a span of the whole stands for, if the span begins in it.
+    pub fn place_of(&self, span: Span) -> Option<Range<usize>> {
+        let start = span.range().start.checked_sub(self.start).filter(|&start| start <= self.text.len())?;
+        Some(start..(span.range().end - self.start).min(self.text.len()))
+    }
+}
+
 impl Diagnostic {
     pub fn error(message: impl Into<String>) -> Self {
         Self(Box::new(Parts { level: Level::ERROR, message: message.into(), labels: Vec::new(), help: None }))
@@ -92,15 +109,39 @@ impl Diagnostic {
         &self.0.message
     }
 
+    pub fn advice(&self) -> Option<&str> {
+        self.0.help.as_deref()
+    }
+
+    pub fn is_note(&self) -> bool {
+        self.0.level == Level::NOTE
+    }
+
+    /// Where it mainly points.
+    pub fn span(&self) -> Option<Span> {
+        self.0.labels.first().map(|(span, _)| *span)
+    }
+
     /// `path` names the file that `text` came from, if there is one.
     pub fn render(&self, text: &str, path: Option<&str>, colour: bool) -> String {
+        self.render_in(&[Excerpt { path, text, start: 0 }], colour)
+    }
+
+    /// Labels that point into none of the files are left out.
+    pub fn render_in(&self, files: &[Excerpt], colour: bool) -> String {
         let mut group = Group::with_title(self.0.level.clone().primary_title(self.message()));
-        if !self.0.labels.is_empty() {
-            let annotations = self.0.labels.iter().enumerate().map(|(index, (span, label))| {
+        let mut files = files.to_vec();
+        files.sort_by_key(|file| self.span().and_then(|span| file.place_of(span)).is_none());
+        for file in files {
+            let annotations = self.0.labels.iter().enumerate().filter_map(|(index, (span, label))| {
                 let kind = if index == 0 { AnnotationKind::Primary } else { AnnotationKind::Context };
-                kind.span(span.range()).label(Some(label.as_str()).filter(|label| !label.is_empty()))
+                let label = Some(label.as_str()).filter(|label| !label.is_empty());
+                Some(kind.span(file.place_of(*span)?).label(label))
             });
-            group = group.element(Snippet::source(text).path(path).annotations(annotations));
+            let annotations: Vec<_> = annotations.collect();
+            if !annotations.is_empty() {
+                group = group.element(Snippet::source(file.text).path(file.path).annotations(annotations));
+            }
         }
         if let Some(help) = &self.0.help {
             group = group.element(Level::HELP.message(help));

@@ -11,8 +11,8 @@ mod pipeline;
 mod scanner;
 mod word;
 
-pub use diagnostic::{Diagnostic, Span, nearest};
+pub use diagnostic::{Diagnostic, Excerpt, Span, nearest};
 pub use grammar::{Arity, Grammar, Kind, Param, Place, Takes};
-pub use pipeline::{parse, parse_expression};
+pub use pipeline::{parse, parse_declarations, parse_expression};
 
 type Result<T> = std::result::Result<T, Diagnostic>;

@@ -22,10 +22,7 @@ const ELSEWHERE: [(&str, &str); 10] = [
 
 /// With `pinned`, every span is that one.
 pub fn parse(text: &str, grammar: &dyn Grammar, pinned: Option<Span>) -> Result<Program> {
-    if text.len() > MAX_TEXT {
-        return Err(Diagnostic::error("the pipeline's text is longer than the limit of 16 MiB"));
-    }
-    let mut scanner = Scanner { text, at: 0, depth: 0, pinned };
+    let mut scanner = scan(text, pinned)?;
     let mut parser = Parser { grammar, defined: Vec::new() };
     let mut declarations = Vec::new();
     while let Some(declaration) = parser.declaration(&mut scanner)? {
@@ -36,6 +33,29 @@ pub fn parse(text: &str, grammar: &dyn Grammar, pinned: Option<Span>) -> Result<
         "" => Ok(Program { declarations, pipeline }),
         _ => Err(scanner.expected("`|`")),
     }
+}
+
+fn scan(text: &str, pinned: Option<Span>) -> Result<Scanner<'_>> {
+    if text.len() > MAX_TEXT {
+        return Err(Diagnostic::error("the pipeline's text is longer than the limit of 16 MiB"));
+    }
+    Ok(Scanner { text, at: 0, depth: 0, pinned })
+}
+
+/// Reads a text that holds only declarations. Returns each one's name and whole extent.
+pub fn parse_declarations(text: &str, grammar: &dyn Grammar) -> Result<Vec<(String, Span)>> {
+    let (mut scanner, mut parser) = (scan(text, None)?, Parser { grammar, defined: Vec::new() });
+    let mut found = Vec::new();
+    while !scanner.ahead().is_empty() {
+        let start = scanner.start();
+        match parser.declaration(&mut scanner)? {
+            Some(Declaration::Let(name, _) | Declaration::Def(Definition { name, .. })) => {
+                found.push((name.text, scanner.since(start)));
+            }
+            None => return Err(scanner.expected("`def` or `let`").help("only declarations can be shared")),
+        }
+    }
+    Ok(found)
 }
 
 pub fn parse_expression(text: &str) -> Result<Expr> {

@@ -1,6 +1,7 @@
 //! Reading and spelling times and durations.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use jiff::fmt::temporal::Pieces;
 use jiff::fmt::{rfc2822, strtime};
@@ -24,6 +25,22 @@ const UNITS: [(i128, &[&str]); 8] = [
 
 static UTC: TimeZone = TimeZone::UTC;
 static DEFAULT_ZONE: OnceLock<TimeZone> = OnceLock::new();
+
+/// In microseconds since the epoch. The lowest value stands for the machine's clock.
+static FAKE_CLOCK: AtomicI64 = AtomicI64::new(i64::MIN);
+
+/// The time as pipelines see it: the machine's, unless [`set_clock`] has fixed it.
+pub fn now() -> Time {
+    match FAKE_CLOCK.load(Relaxed) {
+        i64::MIN => Time::now(),
+        fixed => Time::from_microsecond(fixed).expect("it came from a time"),
+    }
+}
+
+/// Stops the clock of the whole process at a time, or lets it run again.
+pub fn set_clock(fixed: Option<Time>) {
+    FAKE_CLOCK.store(fixed.map_or(i64::MIN, Time::as_microsecond), Relaxed);
+}
 
 /// The zone of times that name none: the machine's, unless [`set_default_zone`] came first.
 pub fn default_zone() -> &'static TimeZone {
@@ -95,7 +112,7 @@ pub fn parse_with(text: &str, pattern: &str, zone: &TimeZone) -> Option<Time> {
     if parts.year().is_some() || parts.timestamp().is_some() {
         return resolve(&parts);
     }
-    let now = Time::now();
+    let now = now();
     let year = zone.to_datetime(now).year();
     let candidates = (year - 1..=year + 1).filter_map(|year| {
         parts.set_year(Some(year)).ok()?;

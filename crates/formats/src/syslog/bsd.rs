@@ -115,7 +115,7 @@ fn spelled<'a>(mut text: &'a str, dates: &Dates) -> Option<(Time, &'a str)> {
     let date = match year.or(dates.year.map(|Year(year)| year)) {
         Some(year) => Date::new(year, month, day).ok()?,
         None => {
-            let limit = TimeZone::UTC.to_datetime(Time::now() + CLOCK_LEAD).date();
+            let limit = TimeZone::UTC.to_datetime(weir_api::time::now() + CLOCK_LEAD).date();
             let candidates = (0..=8).filter_map(|back| Date::new(limit.year() - back, month, day).ok());
             candidates.into_iter().find(|date| *date <= limit)?
         }

@@ -34,7 +34,7 @@ pub static ALL: &[&FunctionDef] = &[
 /// Gives the time on the machine's clock.
 #[function(volatile, example("now() > 2020-01-01", "true"))]
 fn now() -> Time {
-    Time::now()
+    weir_api::time::now()
 }
 
 /// Reads a time by a `strftime` pattern.
