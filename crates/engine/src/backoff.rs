@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use weir_api::{Diagnostic, Fault, Result, Supervisor};
 
+use crate::Settings;
 use crate::run::Shared;
 
 /// A finite run gives up after this many attempts in a row; an endless one only when it is stopped.
@@ -51,9 +52,8 @@ impl Backoff {
             }
             _ => {}
         }
-        let ceiling = first_delay(shared).saturating_mul(1 << (failures - 1).min(16)).min(LONGEST);
         let asked = after.unwrap_or_default().min(LONGEST_ASKED);
-        let until = Instant::now() + ceiling.mul_f64(0.5 + fastrand::f64() / 2.0).max(asked);
+        let until = Instant::now() + retry_delay(&shared.settings, failures).max(asked);
         while let Some(left) = until.checked_duration_since(Instant::now()) {
             if self.is_source && shared.stopping.get().is_some() {
                 return Err(Fault::Closed.into_error());
@@ -65,13 +65,20 @@ impl Backoff {
     }
 }
 
-fn first_delay(shared: &Shared) -> Duration {
-    shared.settings.retry_delay.unwrap_or(shared.settings.tick * 2)
+fn first_delay(settings: &Settings) -> Duration {
+    settings.retry_delay.unwrap_or(settings.tick * 2)
+}
+
+/// How long to wait after this many failures in a row: twice as long each time, with jitter.
+pub fn retry_delay(settings: &Settings, failures: u32) -> Duration {
+    let ceiling = first_delay(settings).saturating_mul(1 << failures.saturating_sub(1).min(16)).min(LONGEST);
+    ceiling.mul_f64(0.5 + fastrand::f64() / 2.0)
 }
 
 /// Fails once nothing may be tried any more.
 pub fn check_is_running(cause: &str, shared: &Shared) -> Result<()> {
-    let is_overdue = shared.stopping.get().is_some_and(|since| since.elapsed() > first_delay(shared) * GRACE);
+    let is_overdue =
+        shared.stopping.get().is_some_and(|since| since.elapsed() > first_delay(&shared.settings) * GRACE);
     match (shared.is_halted() && !shared.is_committing.load(Relaxed)) || is_overdue {
         true => Err(Diagnostic::error(format!("stopped before all was delivered: {cause}"))),
         false => Ok(()),

@@ -96,6 +96,11 @@ impl<'a> Pass<'a> {
         self.outcome.warnings.append(&mut notes.warnings);
     }
 
+    /// Lets the taps on a stage see these events.
+    pub fn show(&self, stage: usize, events: &Events) {
+        self.shared.settings.probe.iter().for_each(|probe| probe.show(stage, events));
+    }
+
     pub fn fail(&mut self, error: Diagnostic, stage: usize) {
         self.outcome.failure.get_or_insert_with(|| error.at(self.shared.plan.stages[stage].span));
     }
@@ -103,7 +108,10 @@ impl<'a> Pass<'a> {
     /// `ending` says that no events follow these. Returns the same of the output, or `None` if the run is over.
     pub fn nodes(&mut self, nodes: &'a [Node], events: &mut Events<'a>, mut ending: bool) -> Option<bool> {
         for node in nodes {
-            let received = events.len();
+            let (received, is_end) = (events.len(), matches!(node.action, Action::Sink(_) | Action::Discard));
+            if is_end {
+                self.show(node.stage, events);
+            }
             let sent = match &node.action {
                 Action::Transform(transform) => {
                     transform.apply(events, self.cx);
@@ -129,6 +137,7 @@ impl<'a> Pass<'a> {
                 Action::Sink(sink) => self.sink(node.stage, sink, events, ending)?,
             };
             self.count(node.stage, received, sent);
+            self.show(node.stage, events);
         }
         Some(ending)
     }

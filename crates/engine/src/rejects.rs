@@ -25,14 +25,15 @@ pub struct Letter<'l> {
 pub struct DeadLetters {
     /// Each is opened for its first letter, unless the user named it.
     files: Vec<(PathBuf, Option<File>)>,
+    pipeline: Option<String>,
     pending: Vec<u8>,
     is_synced: bool,
     pub count: u64,
 }
 
 impl DeadLetters {
-    /// `state` is given if the source cannot be read again.
-    pub fn new(chosen: Option<&Path>, state: Option<&Path>) -> Result<Self> {
+    /// `state` is given if the source cannot be read again, or no one is there to see the rejects.
+    pub fn new(chosen: Option<&Path>, state: Option<&Path>, pipeline: Option<String>) -> Result<Self> {
         let chosen = chosen.map(|path| {
             Ok::<_, Diagnostic>((path.to_owned(), Some(open(path).map_err(|error| failed(path, &error))?)))
         });
@@ -40,6 +41,7 @@ impl DeadLetters {
         let stored = state.map(|folder| (folder.join("rejects").join(name()), None));
         Ok(Self {
             files: chosen.transpose()?.into_iter().chain(stored).collect(),
+            pipeline,
             pending: Vec::new(),
             is_synced: true,
             count: 0,
@@ -64,7 +66,11 @@ impl DeadLetters {
             std::str::from_utf8(letter.data)
                 .map_or(("data_base64", Value::Bytes(letter.data)), |text| ("data", Value::Text(text))),
         ];
-        json::write_record(Record::from_pairs(fields, &Arena::new()), &mut self.pending);
+        let pipeline = self.pipeline.as_deref().map(|name| ("pipeline", Value::Text(name)));
+        json::write_record(
+            Record::from_pairs(fields.into_iter().chain(pipeline), &Arena::new()),
+            &mut self.pending,
+        );
         self.pending.push(b'\n');
     }
 

@@ -30,6 +30,9 @@ const TICKS_PER_CHECKPOINT: u32 = 10;
 /// How long a source may take to hand over what it has received, once the run is told to stop.
 const DRAINING: Duration = Duration::from_secs(3);
 
+/// The message of a run that fails because nothing in its input was of use.
+pub const ALL_REJECTED: &str = "every record was rejected";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     Complete,
@@ -45,6 +48,22 @@ pub struct Report {
     pub rejects: Option<PathBuf>,
     /// How many bytes the source gave.
     pub bytes: u64,
+    pub remains: Remains,
+}
+
+/// The threads of a run that is over, which may still hold its sockets and locks.
+pub struct Remains(mpsc::Receiver<(usize, Result<()>)>);
+
+impl Remains {
+    /// Returns whether they have let go of everything in time.
+    pub fn wait(&self, patience: Duration) -> bool {
+        let until = Instant::now() + patience;
+        loop {
+            if let Err(reason) = self.0.recv_timeout(until.saturating_duration_since(Instant::now())) {
+                return reason == mpsc::RecvTimeoutError::Disconnected;
+            }
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -80,6 +99,7 @@ pub(crate) struct Shared {
     pub is_unsettled: AtomicBool,
     /// The workers have ended, and the outputs are being committed.
     pub is_committing: AtomicBool,
+    /// It is dropped last, which tells [`Remains`] that the rest is gone.
     endings: mpsc::Sender<(usize, Result<()>)>,
 }
 
@@ -107,12 +127,19 @@ pub fn run(mut plan: Plan, settings: Settings, progress: impl FnMut(Progress)) -
     let shared = match Shared::new(plan, settings, endings, overseer.clone()) {
         Ok(shared) => Arc::new(shared),
         Err(error) => {
-            return Report { ending: Err(error), stages: Vec::new(), rejected: 0, rejects: None, bytes: 0 };
+            return Report {
+                ending: Err(error),
+                stages: Vec::new(),
+                rejected: 0,
+                rejects: None,
+                bytes: 0,
+                remains: Remains(ended),
+            };
         }
     };
     overseer.0.get_or_init(|| Arc::downgrade(&shared));
     let ending = start(&shared).and_then(|()| shared.watch(&ended, progress));
-    shared.conclude(ending)
+    shared.conclude(ending, Remains(ended))
 }
 
 /// The threads are not joined, because a source may be stuck in a read that no one needs any more.
@@ -192,7 +219,8 @@ impl Shared {
         let running = plan.segments.iter().map(|segment| {
             let letters = DeadLetters::new(
                 settings.rejects.as_deref(),
-                settings.state.as_deref().filter(|_| !segment.facts.replayable),
+                settings.state.as_deref().filter(|_| !segment.facts.replayable || settings.name.is_some()),
+                settings.name.clone(),
             )?;
             Ok(Running {
                 intake: Intake::new(settings.chunk, 2 * settings.threads + 6),
@@ -251,6 +279,14 @@ impl Shared {
         self.gates.iter().all(|gate| !matches!(gate, StageGate::Operator(_)))
     }
 
+    /// An ordered operator may act at any tick.
+    fn may_doze(&self) -> bool {
+        self.plan.endless
+            && self.is_stateless()
+            && !(self.wants_barriers() && self.is_unsettled.load(Relaxed))
+            && !self.settings.interrupt.load(Relaxed)
+    }
+
     /// Whether the run settles what it has done as it goes, rather than at its end.
     pub fn wants_barriers(&self) -> bool {
         self.plan.endless
@@ -293,6 +329,8 @@ impl Shared {
                 outcome?;
                 self.plan.segments[segment].bridge.iter().for_each(|bridge| bridge.close());
                 left -= 1;
+            } else if self.may_doze() {
+                self.settings.probe.iter().for_each(|probe| probe.doze(self.settings.tick));
             }
             // This comes before the end, because the signal may be what ended the program that feeds the pipe.
             if self.settings.interrupt.load(Relaxed) {
@@ -302,6 +340,9 @@ impl Shared {
                 let since = self.stopping.get_or_init(Instant::now);
                 if !self.plan.segments[0].source.drains() || since.elapsed() > DRAINING {
                     self.end_input(0);
+                }
+                if left > 0 && self.settings.stop_within.is_some_and(|limit| since.elapsed() > limit) {
+                    return Err(Diagnostic::error("stopped before all was delivered: time ran out"));
                 }
             }
             if left == 0 {
@@ -322,7 +363,7 @@ impl Shared {
     }
 
     /// Commits the outputs and answers the source if all went well, and otherwise undoes what it can.
-    fn conclude(&self, mut ending: Result<Ending>) -> Report {
+    fn conclude(&self, mut ending: Result<Ending>, remains: Remains) -> Report {
         (0..self.segments.len()).for_each(|segment| self.halt(segment));
         let mut ledgers: Vec<_> = self.segments.iter().filter_map(|running| running.ledger.seize()).collect();
         let mut tallies = vec![Tally::default(); self.plan.stages.len()];
@@ -346,8 +387,10 @@ impl Shared {
                 .iter()
                 .filter_map(|watch| watch.take_warning(true))
                 .for_each(|warning| self.warn(warning));
-            if rejected > 0 && (read.sent == 0 || (rejected >= read.received && written == 0)) {
-                let error = Diagnostic::error("every record was rejected");
+            let is_service = self.plan.endless && self.settings.name.is_some();
+            if !is_service && rejected > 0 && (read.sent == 0 || (rejected >= read.received && written == 0))
+            {
+                let error = Diagnostic::error(ALL_REJECTED);
                 ending = Err(if read.sent == 0 {
                     error.help("if the input is in another format, name it with `read FORMAT`")
                 } else {
@@ -380,7 +423,14 @@ impl Shared {
             tally.explain(&self.plan.secrets.mask(&stage.text), stage.role, is_complete)
         });
         let rejects = ledgers.iter().find_map(|ledger| ledger.letters.path()).map(PathBuf::from);
-        Report { ending, stages: stages.collect(), rejected, rejects, bytes: self.received.load(Relaxed) }
+        Report {
+            ending,
+            stages: stages.collect(),
+            rejected,
+            rejects,
+            bytes: self.received.load(Relaxed),
+            remains,
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use weir_api::Diagnostic;
 
-use crate::Checkpoint;
+use crate::{Checkpoint, Probe};
 
 /// Shows a warning to the user.
 pub type Reporter = Arc<dyn Fn(Diagnostic) + Send + Sync>;
@@ -44,6 +44,10 @@ pub struct Settings {
     pub yield_terminal: Arc<dyn Fn() + Send + Sync>,
     /// Set it to end an endless run in good order, or to abandon a finite one.
     pub interrupt: Arc<AtomicBool>,
+    /// An endless run that takes longer than this to end in good order is abandoned.
+    pub stop_within: Option<Duration>,
+    /// It must have been made from a plan of the same text.
+    pub probe: Option<Arc<Probe>>,
 }
 
 impl Default for Settings {
@@ -64,6 +68,8 @@ impl Default for Settings {
             reporter: Arc::new(drop),
             yield_terminal: Arc::new(|| {}),
             interrupt: Arc::default(),
+            stop_within: None,
+            probe: None,
         }
     }
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use weir_api::{Ack, Arena, Chunk, Context, Decoder, Diagnostic, Piece, Reader, Result, Span, Supply, Time};
 
+use crate::Probe;
 use crate::flow::{Moment, Pass};
 use crate::follow::Changes;
 use crate::gate::Ticket;
@@ -53,6 +54,8 @@ impl<'r> Worker<'r> {
         let running = &self.shared.segments[self.segment];
         loop {
             let (number, work) = running.intake.take();
+            let is_tick = matches!(work, Work::Tick | Work::Barrier);
+            let _busy = self.shared.settings.probe.as_ref().map(|probe| probe.busy(is_tick));
             if self.carry(Ticket { number, halted: &running.halted }, work).is_none() {
                 return;
             }
@@ -98,6 +101,7 @@ impl<'r> Worker<'r> {
     fn carry(&mut self, ticket: Ticket, work: Work) -> Option<()> {
         let (segment, running) =
             (&self.shared.plan.segments[self.segment], &self.shared.segments[self.segment]);
+        let probe = self.shared.settings.probe.as_deref();
         let moment = match work {
             Work::Tick => Moment::Tick(Time::now()),
             Work::Barrier => Moment::Barrier(Time::now()),
@@ -154,7 +158,8 @@ impl<'r> Worker<'r> {
                 None => &mut self.decoders.push_mut((reader.clone(), reader.decoder())).1,
             };
             // The first events are whole, so that a misspelt field can be compared with the real ones.
-            let needed = if ticket.number < 2 { &weir_api::Fields::All } else { &segment.needed };
+            let is_whole = ticket.number < 2 || probe.is_some_and(Probe::is_tapped);
+            let needed = if is_whole { &weir_api::Fields::All } else { &segment.needed };
             let bytes = if is_text { text.text.as_bytes() } else { bytes };
             decoder.decode(Chunk { text: &text.text, bytes, pieces: &pieces, needed }, &mut events, &self.cx);
             self.batch = events.len();
@@ -163,8 +168,10 @@ impl<'r> Worker<'r> {
             batch.events(&mut events, &self.cx);
         }
         pass.count_reading(segment.stage, events.len());
+        pass.show(segment.stage, &events);
         pass.raw = if reader.is_none() { bytes } else { &[] };
         pass.nodes(&segment.nodes, &mut events, moment == Moment::End)?;
+        probe.iter().for_each(|probe| probe.count(&pass.outcome.tallies));
 
         let lines = bytecount::count(text.text.as_bytes(), b'\n') as u64;
         let entry = Entry {

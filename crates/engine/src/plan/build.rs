@@ -13,6 +13,10 @@ use crate::counts::Role;
 /// How long an endless run fills an output that is of no use until it is finished, unless told otherwise.
 const WHOLE_OUTPUT_AGE: std::time::Duration = std::time::Duration::from_secs(60);
 
+/// The names of the stages that close open ends.
+pub const OPEN_START: &str = "from stdin";
+pub const OPEN_END: &str = "to stdout";
+
 /// Returns the segments, every stage, and whether the run is endless.
 pub fn plan(block: Block, text: &str, registry: &Registry) -> Result<(Vec<Segment>, Vec<StageInfo>, bool)> {
     let mut planner = Planner {
@@ -37,9 +41,9 @@ pub fn plan(block: Block, text: &str, registry: &Registry) -> Result<(Vec<Segmen
                 .and_then(|def| def.source.as_ref())
                 .ok_or_else(|| open_end("source"))?;
             if !takes_bytes {
-                steps.push_front(implicit("from stdin", Step::Read(None)));
+                steps.push_front(implicit(OPEN_START, Step::Read(None)));
             }
-            steps.push_front(implicit("from stdin", Step::Load(stdin.with_defaults(registry)?)));
+            steps.push_front(implicit(OPEN_START, Step::Load(stdin.with_defaults(registry)?)));
         }
     }
     let mut segments = Vec::new();
@@ -249,7 +253,7 @@ impl Planner<'_> {
                     .ok_or_else(|| open_end("sink"))?;
                 break (
                     stdout.with_defaults(self.registry)?,
-                    "to stdout".to_owned(),
+                    OPEN_END.to_owned(),
                     if first == Span::default() { first } else { before },
                 );
             };

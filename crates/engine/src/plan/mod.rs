@@ -4,6 +4,7 @@ mod bridge;
 mod build;
 mod ends;
 mod explain;
+mod stubs;
 
 use std::sync::Arc;
 
@@ -30,15 +31,19 @@ pub struct Plan {
     pub(crate) without_source: String,
 }
 
-pub(crate) struct StageInfo {
+pub struct StageInfo {
     pub name: String,
     /// The operator as it was written.
     pub text: String,
     pub span: Span,
-    pub role: Role,
+    pub(crate) role: Role,
 }
 
 impl StageInfo {
+    pub fn is_sink(&self) -> bool {
+        self.role == Role::Writes
+    }
+
     /// What a checkpoint calls its state. Where the pipeline may be edited, only the same text fits it.
     pub fn state_key(&self, settings: &Settings) -> &str {
         if settings.name.is_some() { &self.text } else { &self.name }

@@ -1,0 +1,149 @@
+//! Watching a pipeline while it runs: its counts, whether it moves, and its events.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex, RwLock};
+use weir_api::Events;
+
+use crate::Plan;
+use crate::counts::Tally;
+
+/// A run that has had no input for long lets up to this many ticks go by.
+const LONGEST_DOZE: u32 = 50;
+
+/// Workers call it side by side, so it sees batches in any order, and must never wait.
+pub trait Tap: Send + Sync {
+    fn see(&self, events: &Events);
+}
+
+/// One may serve several runs of a pipeline, and then adds their counts up.
+pub struct Probe {
+    work: Mutex<Work>,
+    stirring: Condvar,
+    taps: RwLock<Vec<(usize, Weak<dyn Tap>)>>,
+    is_tapped: AtomicBool,
+}
+
+struct Work {
+    tallies: Vec<Tally>,
+    /// How many workers hold an item.
+    busy: usize,
+    /// When an item was last finished, or taken after a rest.
+    moved: Instant,
+    /// When there last was anything but a tick.
+    stirred: Instant,
+}
+
+/// A worker has an item until it drops this.
+pub(crate) struct Busy<'p>(&'p Probe);
+
+impl Probe {
+    pub fn new(plan: &Plan) -> Self {
+        Self::of_stages(plan.stages.len())
+    }
+
+    fn of_stages(count: usize) -> Self {
+        let now = Instant::now();
+        let work = Work { tallies: vec![Tally::default(); count], busy: 0, moved: now, stirred: now };
+        Self {
+            work: Mutex::new(work),
+            stirring: Condvar::new(),
+            taps: RwLock::default(),
+            is_tapped: false.into(),
+        }
+    }
+
+    /// A run with a probe dozes while it is idle. Call this after interrupting it, so that it notices at once.
+    pub fn wake(&self) {
+        self.work.lock().stirred = Instant::now();
+        self.stirring.notify_all();
+    }
+
+    /// Waits for a tenth of the time for which there has been no input, unless some comes. So whatever is due
+    /// some time after an event is late by no more than a tenth of that.
+    pub(crate) fn doze(&self, tick: Duration) {
+        let mut work = self.work.lock();
+        let interval = (work.stirred.elapsed() / 10).min(tick * LONGEST_DOZE);
+        if work.busy == 0 && interval > tick {
+            self.stirring.wait_for(&mut work, interval - tick);
+        }
+    }
+
+    /// In the order of [`Plan::stages`].
+    pub fn tallies(&self) -> Vec<Tally> {
+        self.work.lock().tallies.clone()
+    }
+
+    /// For how long there has been work, and none of it was finished.
+    pub fn stalled_for(&self) -> Duration {
+        let work = self.work.lock();
+        if work.busy == 0 { Duration::ZERO } else { work.moved.elapsed() }
+    }
+
+    /// Shows the tap what leaves a stage, or what enters it if nothing can leave, until the tap is dropped.
+    pub fn tap(&self, stage: usize, tap: &Arc<dyn Tap>) {
+        let mut taps = self.taps.write();
+        taps.retain(|(_, tap)| tap.strong_count() > 0);
+        taps.push((stage, Arc::downgrade(tap)));
+        self.is_tapped.store(true, Relaxed);
+    }
+
+    pub(crate) fn is_tapped(&self) -> bool {
+        self.is_tapped.load(Relaxed)
+    }
+
+    pub(crate) fn show(&self, stage: usize, events: &Events) {
+        if events.is_empty() || !self.is_tapped() {
+            return;
+        }
+        let taps = self.taps.read();
+        self.is_tapped.store(taps.iter().any(|(_, tap)| tap.strong_count() > 0), Relaxed);
+        let here = taps.iter().filter(|(tapped, _)| *tapped == stage);
+        here.filter_map(|(_, tap)| tap.upgrade()).for_each(|tap| tap.see(events));
+    }
+
+    pub(crate) fn busy(&self, is_tick: bool) -> Busy<'_> {
+        if !is_tick {
+            self.wake();
+        }
+        let mut work = self.work.lock();
+        if work.busy == 0 {
+            work.moved = Instant::now();
+        }
+        work.busy += 1;
+        Busy(self)
+    }
+
+    pub(crate) fn count(&self, more: &[(usize, Tally)]) {
+        let tallies = &mut self.work.lock().tallies;
+        more.iter().for_each(|&(stage, tally)| tallies[stage] += tally);
+    }
+}
+
+impl Drop for Busy<'_> {
+    fn drop(&mut self) {
+        let mut work = self.0.work.lock();
+        (work.busy, work.moved) = (work.busy - 1, Instant::now());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn input_ends_a_doze_and_a_tick_does_not() {
+        let probe = Probe::of_stages(0);
+        let before = probe.work.lock().stirred;
+        drop(probe.busy(true));
+        assert_eq!(probe.work.lock().stirred, before);
+        let mut work = probe.work.lock();
+        std::thread::scope(|scope| {
+            scope.spawn(|| drop(probe.busy(false)));
+            assert!(!probe.stirring.wait_for(&mut work, Duration::from_secs(30)).timed_out());
+            drop(work);
+        });
+    }
+}
