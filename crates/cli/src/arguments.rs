@@ -1,11 +1,14 @@
 //! The command line.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 use weir_api::time::{TimeZone, parse_zone};
 use weir_api::{FromWord, Size};
+
+/// The state folder of a stack.
+pub const STACK_STATE: &str = ".weir";
 
 const EXAMPLES: &str = "Examples:
   weir 'from dns.json.gz | where id.orig_h in 10.0.0.0/8 | top query | head 10'
@@ -28,8 +31,19 @@ pub struct Arguments {
 pub enum Command {
     /// Prints how a pipeline would run
     Explain(Input),
-    /// Checks a pipeline file, a folder of them or a pipeline's text, without connecting to anything
-    Check { path: String },
+    /// Checks a stack, a pipeline file, a folder of them or a pipeline's text, without connecting to anything
+    Check {
+        #[arg(default_value = ".")]
+        path: String,
+        #[command(flatten)]
+        environment: crate::stacks::Environment,
+    },
+    /// Makes a stack: a folder of pipelines that run together
+    New { folder: PathBuf },
+    /// Runs a stack until it is stopped
+    Serve(crate::stacks::Serve),
+    /// Runs a stack's tests
+    Test(crate::stacks::Which),
     /// Shows dead letters, or sends them through a pipeline again
     #[command(subcommand)]
     Rejects(crate::rejects::Action),
@@ -65,7 +79,7 @@ pub struct Options {
     /// How much one operator may hold in memory before it spills to disk or refuses
     #[arg(long, global = true, value_name = "SIZE", default_value = "512Mi", value_parser = word::<Size>)]
     pub memory: Size,
-    /// Where weir keeps what outlasts a run [default: the user's state folder]
+    /// Where weir keeps what outlasts a run [default: .weir in a stack, or else the user's state folder]
     #[arg(long, global = true, value_name = "DIR", env = "WEIR_STATE")]
     pub state: Option<PathBuf>,
     /// About how long to wait after a first failed attempt; each further one doubles it [default: 200ms]
@@ -79,11 +93,12 @@ pub struct Options {
 impl Options {
     pub fn state_folder(&self) -> PathBuf {
         let users = || dirs::state_dir().or_else(dirs::data_local_dir).map(|folder| folder.join("weir"));
-        self.state.clone().or_else(users).unwrap_or_else(|| ".weir".into())
+        let stacks = || Path::new("weir.yaml").is_file().then(|| STACK_STATE.into());
+        self.state.clone().or_else(stacks).or_else(users).unwrap_or_else(|| STACK_STATE.into())
     }
 }
 
-fn word<T: FromWord>(word: &str) -> Result<T, String> {
+pub fn word<T: FromWord>(word: &str) -> Result<T, String> {
     T::from_word(word).map_err(|expected| format!("expected {expected}"))
 }
 

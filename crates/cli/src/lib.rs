@@ -5,6 +5,7 @@ mod console;
 pub mod reference;
 mod rejects;
 mod running;
+mod stacks;
 mod topics;
 
 use std::io::Write;
@@ -63,7 +64,13 @@ pub fn main() -> ExitCode {
         Some(Command::Explain(input)) => {
             plan(&input, &registry).map(|(plan, _)| print(plan.explain().as_bytes()))
         }
-        Some(Command::Check { path }) => check(&path, &registry),
+        Some(Command::Check { path, environment }) if weir_node::Folder::is_stack(Path::new(&path)) => {
+            stacks::check(stacks::Which { folder: path.into(), environment }, registry)
+        }
+        Some(Command::Check { path, .. }) => check(&path, &registry),
+        Some(Command::New { folder }) => stacks::new(&folder),
+        Some(Command::Serve(serve)) => stacks::serve(serve, &options, registry),
+        Some(Command::Test(which)) => stacks::test(which, &options, registry),
         Some(Command::Rejects(action)) => rejects::run(action, &options),
         Some(Command::Topics(action)) => Ok(topics::run(&action, &options)),
         Some(Command::Help { name }) => match reference::help(name.as_deref(), &registry) {
@@ -105,11 +112,7 @@ fn plan(input: &Input, registry: &Arc<Registry>) -> Result<(Plan, Console), u8> 
             let text = std::fs::read_to_string(path).map_err(|error| {
                 refuse(&Diagnostic::from(error).about(&format!("cannot read {}", path.display())))
             })?;
-            let text = text.trim_start_matches('\u{feff}');
-            // A first line such as `#!/usr/bin/env -S weir -f` is for the shell.
-            let text =
-                if text.starts_with("#!") { &text[text.find('\n').unwrap_or(text.len())..] } else { text };
-            (text.to_owned(), Some(path.display().to_string()))
+            (weir_node::program_text(&text).to_owned(), Some(path.display().to_string()))
         }
         (None, []) => {
             return Err(refuse(

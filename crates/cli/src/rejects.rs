@@ -35,7 +35,7 @@ pub enum Action {
     },
 }
 
-#[derive(Args, Clone)]
+#[derive(Args, Clone, Default)]
 pub struct Choice {
     /// Takes the letters of this file [default: all in the state folder]
     #[arg(long, value_name = "FILE")]
@@ -76,6 +76,15 @@ pub fn run(action: Action, options: &Options) -> Result<u8, u8> {
             }
         }
     }
+}
+
+/// Visits what `weir rejects list` would print, each with its size.
+pub fn visit_all(state: &Path, visit: &mut dyn FnMut(Value, usize)) -> Result<()> {
+    let mut visit = |letter: Letter| {
+        visit(letter.fields, letter.line.len());
+        Ok(())
+    };
+    Letters::of(&Choice::default(), state)?.each(&mut visit).map_err(Fault::into_error)
 }
 
 fn replay(letters: Letters, input: &Input, options: &Options) -> Result<u8, u8> {

@@ -17,20 +17,28 @@ use crate::{FAILED, SOME_REJECTED};
 /// A shorter run shows no progress bar.
 const LONG_WORK: Duration = Duration::from_millis(400);
 
-/// Returns the exit status.
-pub fn run(plan: Plan, console: Console, options: &Options) -> u8 {
-    let (console, defaults, started) = (Arc::new(console), Settings::default(), Instant::now());
-    let (reporting, yielding) = (console.clone(), console.clone());
-    let settings = Settings {
+/// What the options say about any run.
+pub fn settings(options: &Options) -> Settings {
+    let defaults = Settings::default();
+    Settings {
         threads: options.threads.map_or(defaults.threads, usize::from),
         budget: usize::try_from(options.memory.0).unwrap_or(usize::MAX),
+        retry_delay: options.retry_delay,
+        ..defaults
+    }
+}
+
+/// Returns the exit status.
+pub fn run(plan: Plan, console: Console, options: &Options) -> u8 {
+    let (console, started) = (Arc::new(console), Instant::now());
+    let (reporting, yielding) = (console.clone(), console.clone());
+    let settings = Settings {
         colour: allows_colour(),
         rejects: options.rejects.clone(),
         state: Some(options.state_folder()),
-        retry_delay: options.retry_delay,
         reporter: Arc::new(move |warning| reporting.report(&warning)),
         yield_terminal: Arc::new(move || yielding.end_progress()),
-        ..defaults
+        ..settings(options)
     };
     let signal = Arc::new(AtomicUsize::new(0));
     for number in [SIGINT, SIGTERM, SIGHUP]

@@ -83,6 +83,7 @@ fn the_engine_and_the_components_meet_only_in_the_api() {
             "syntax" => &["value"],
             "api" => &["value", "syntax", "derive"],
             "columnar" | "engine" => &["api", "database"],
+            "node" => &["api", "engine", "net", "topic"],
             "net" | "database" | "topic" => &["api"],
             _ => &["api", "net"],
         };

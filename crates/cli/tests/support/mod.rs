@@ -6,6 +6,7 @@ pub mod contract;
 pub mod generate;
 pub mod mocks;
 pub mod namespace;
+pub mod node;
 pub mod proxy;
 pub mod running;
 pub mod services;

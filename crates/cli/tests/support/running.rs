@@ -81,6 +81,10 @@ impl Running {
         wait_until(|| self.text(1).contains(fragment));
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }

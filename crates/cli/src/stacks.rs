@@ -1,0 +1,151 @@
+//! The commands that work on a stack.
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::flag;
+use weir_api::{Diagnostic, Registry};
+use weir_node::{Folder, Level, Log, Problem, Serving, Signals, Stack, testing};
+
+use crate::arguments::{Options, STACK_STATE, word};
+use crate::console::Console;
+use crate::running::{count, settings};
+use crate::{BAD_USAGE, FAILED, print, refuse};
+
+#[derive(Args)]
+pub struct Which {
+    /// The stack's folder
+    #[arg(default_value = ".")]
+    pub folder: PathBuf,
+    #[command(flatten)]
+    pub environment: Environment,
+}
+
+#[derive(Args)]
+pub struct Environment {
+    /// Uses the variables of this environment in the stack's weir.yaml
+    #[arg(long, value_name = "NAME", env = "WEIR_ENV")]
+    env: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Serve {
+    #[command(flatten)]
+    which: Which,
+    /// The address of the API [default: the one in weir.yaml, or 127.0.0.1:5160]
+    #[arg(long, value_name = "[HOST:]PORT")]
+    listen: Option<String>,
+    /// How long a pipeline that is being stopped may take to deliver what it holds
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = word::<Duration>)]
+    stop_timeout: Duration,
+    /// The least important entries that are logged
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    log_level: LogLevel,
+    /// [default: text on a terminal, and otherwise json]
+    #[arg(long, value_name = "FORMAT")]
+    log_format: Option<LogFormat>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LogLevel {
+    Error,
+    Warning,
+    Info,
+    Debug,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+fn show(problems: &[Problem]) -> u8 {
+    problems.iter().for_each(|problem| Console::default().say(&problem.rendered));
+    BAD_USAGE
+}
+
+fn fail(error: &Diagnostic) -> u8 {
+    Console::default().report(error);
+    FAILED
+}
+
+/// Here and below, the error is an exit status whose cause has been reported.
+fn open(which: Which, registry: Arc<Registry>) -> Result<(Folder, Stack), u8> {
+    let folder =
+        Folder::enter(&which.folder, which.environment.env, registry).map_err(|error| refuse(&error))?;
+    let stack = Stack::load(&folder).map_err(|problems| show(&problems))?;
+    Ok((folder, stack))
+}
+
+pub fn new(folder: &Path) -> Result<u8, u8> {
+    weir_node::scaffold(folder).map_err(|error| fail(&error))?;
+    let folder = folder.display();
+    Ok(print(
+        format!("made a stack in {folder}; try `weir test {folder}` and `weir serve {folder}`\n").as_bytes(),
+    ))
+}
+
+pub fn check(which: Which, registry: Arc<Registry>) -> Result<u8, u8> {
+    let pipelines = open(which, registry)?.1.pipeline_count();
+    Ok(print(format!("the stack is valid, and has {}\n", count(pipelines as u64, "pipeline")).as_bytes()))
+}
+
+pub fn test(which: Which, options: &Options, registry: Arc<Registry>) -> Result<u8, u8> {
+    let (folder, stack) = open(which, registry)?;
+    let cases = testing::cases(&folder).map_err(|problem| show(&[*problem]))?;
+    if cases.is_empty() {
+        let help = "add tests/PIPELINE.test; a stack from `weir new DIR` has one to copy";
+        return Err(refuse(&Diagnostic::error("the stack has no tests").help(help)));
+    }
+    let mut failures = 0;
+    for case in &cases {
+        let outcome = case.run(&stack, &settings(options));
+        failures += usize::from(outcome.is_err());
+        let text = match outcome {
+            Ok(()) => format!("ok      {}\n", case.heading),
+            Err(faults) => format!("FAILED  {}\n\n    {}\n\n", case.heading, faults.replace('\n', "\n    ")),
+        };
+        print(text.as_bytes());
+    }
+    let status = print(format!("{} passed, {failures} failed\n", cases.len() - failures).as_bytes());
+    Ok(if failures > 0 { FAILED } else { status })
+}
+
+pub fn serve(serve: Serve, options: &Options, registry: Arc<Registry>) -> Result<u8, u8> {
+    let signals = Signals::default();
+    let mut registered = flag::register(SIGHUP, signals.reload.clone());
+    for number in [SIGINT, SIGTERM] {
+        // The first signal asks the node to stop, and a second does not wait for it.
+        registered = registered
+            .and_then(|_| flag::register_conditional_shutdown(number, 128 + number, signals.stop.clone()))
+            .and_then(|_| flag::register(number, signals.stop.clone()));
+    }
+    registered.expect("these signals can be handled");
+    // These are relative to where the command was given, and the process is about to leave that folder.
+    let whole = |path: &PathBuf| std::path::absolute(path).map_err(|error| refuse(&error.into()));
+    let state = whole(&options.state.clone().unwrap_or_else(|| serve.which.folder.join(STACK_STATE)))?;
+    let settings = weir_engine::Settings {
+        rejects: options.rejects.as_ref().map(whole).transpose()?,
+        ..settings(options)
+    };
+    let (folder, stack) = open(serve.which, registry)?;
+    let log = Log {
+        level: [Level::Error, Level::Warning, Level::Info, Level::Debug][serve.log_level as usize],
+        is_json: serve
+            .log_format
+            .map_or(!std::io::stderr().is_terminal(), |format| format == LogFormat::Json),
+    };
+    let (listen, stop_within, letters) = (serve.listen, serve.stop_timeout, crate::rejects::visit_all);
+    let served = weir_node::serve(
+        folder,
+        stack,
+        Serving { letters, listen, state, stop_within, log, settings },
+        &signals,
+    );
+    served.map(|is_clean| if is_clean { 0 } else { FAILED }).map_err(|error| fail(&error))
+}

@@ -1,0 +1,241 @@
+//! A node's life: restarts, reloads and stopping.
+
+use std::collections::BTreeSet;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rustix::process::Signal;
+
+use crate::support::binary::Folder;
+use crate::support::generate::seeds;
+use crate::support::node::{Node, tell};
+use crate::support::services::{free_port, is_bound, listener};
+use crate::support::web::{Web, answer};
+use crate::support::{numbered, parse_lines, wait_until};
+
+#[test]
+fn a_failed_pipeline_is_started_again_while_the_others_run() {
+    let (folder, (taken, port)) = (Folder::new(), listener());
+    folder.pipeline("listener", &format!("from tcp :{port} --listen | to heard.json"));
+    folder.pipeline("once", "from in.json | to copy.json");
+    folder.write("s/in.json", numbered([1]) + "{bad\n");
+    let node = folder.serve(&[]);
+    node.reaches("once", "finished");
+    assert_eq!(folder.read("s/copy.json"), numbered([1]));
+    assert_eq!(node.call("GET", "rejects?pipeline=once", "").1["total"], 1);
+    wait_until(|| node.pipeline("listener")["failures"].as_u64() > Some(1));
+    assert_eq!(node.send("GET /readyz", &[], "").0, 503);
+    drop(taken);
+    node.becomes_ready();
+    tell(port, &numbered([2]));
+    folder.comes_to_hold("s/heard.json", &numbered([2]));
+
+    folder.feed(&["serve", "s", "--state", "s/.weir"], "").ends(1, "another node is using");
+    let exit = node.process.stop();
+    let log = parse_lines(&exit.stderr);
+    let failure = log.iter().find(|entry| entry["level"] == "error").unwrap();
+    assert!(failure["pipeline"] == "listener" && failure["file"] == "s/pipelines/listener.weir", "{failure}");
+    assert_eq!(exit.status, 0);
+}
+
+#[test]
+fn a_finite_pipeline_is_tried_again_only_while_that_repeats_nothing() {
+    let folder = Folder::new();
+    folder.pipeline("p", "from in.json | to out.json");
+    let node = folder.serve(&[]);
+    wait_until(|| node.pipeline("p")["failures"].as_u64() > Some(1));
+    folder.write("s/new.json", "{bad\n");
+    std::fs::rename(folder.path("s/new.json"), folder.path("s/in.json")).unwrap();
+    node.process.says("waits to be changed or resumed");
+    assert_eq!(node.pipeline("p")["state"], "failed");
+    folder.write("s/in.json", numbered([1]));
+    node.call("POST", "pipelines/p/resume", "");
+    node.reaches("p", "finished");
+    assert_eq!(folder.read("s/out.json"), numbered([1]));
+    assert_eq!(node.call("GET", "rejects", "").1["total"], 1);
+}
+
+#[test]
+fn a_reload_touches_only_what_has_changed() {
+    let (folder, [steady, changing]) = (Folder::new(), [free_port(), free_port()]);
+    folder.write("s/weir.yaml", "variables: {tag: old}");
+    folder.write("s/operators/o.weir", "def mark { set tag = $tag }");
+    folder.pipeline("steady", &format!("from tcp :{steady} --listen | deduplicate n | to steady.json"));
+    folder.pipeline("changing", &format!("from tcp :{changing} --listen | mark | to changing.json"));
+    let node = folder.serve(&[]);
+    node.becomes_ready();
+    let mut connection = tell(steady, &numbered([1]));
+    folder.comes_to_hold("s/steady.json", &numbered([1]));
+
+    // One mistake holds back the whole of a change.
+    folder.pipeline("broken", "from a.json | sotr n | discard");
+    folder.write("s/weir.yaml", "variables: {tag: new}");
+    node.process.signal(Signal::HUP);
+    node.process.says("the old one goes on");
+    assert_eq!(node.call("GET", "pipelines", "").1["problems"][0]["file"], "s/pipelines/broken.weir");
+    tell(changing, &numbered([1]));
+    folder.comes_to_hold("s/changing.json", "{\"n\":1,\"tag\":\"old\"}");
+
+    std::fs::remove_file(folder.path("s/pipelines/broken.weir")).unwrap();
+    node.process.says("added, changed or removed: 1");
+    node.becomes_ready();
+    tell(changing, &numbered([2]));
+    folder.comes_to_hold("s/changing.json", "{\"n\":2,\"tag\":\"new\"}");
+    assert_eq!(node.pipeline("changing")["failures"], 0);
+    connection.write_all(numbered([1, 2]).as_bytes()).unwrap();
+    node.process.stop().ends(0, "");
+    assert_eq!(folder.read("s/steady.json"), numbered([1, 2]));
+}
+
+#[test]
+fn edited_and_restarted_pipelines_go_on_where_they_were() {
+    let folder = Folder::new();
+    let append = |numbers: std::ops::Range<usize>| {
+        let file = std::fs::File::options().append(true).create(true).open(folder.path("s/in.json"));
+        file.unwrap().write_all(numbered(numbers).as_bytes()).unwrap();
+    };
+    folder.pipeline("in", "from in.json --follow | publish t");
+    folder.pipeline("out", "subscribe t | to out.json");
+    append(0..3);
+    let node = folder.serve(&[]);
+    folder.comes_to_hold("s/out.json", &numbered(0..3));
+    node.call("PUT", "pipelines/in", "from in.json --follow | where n >= 0 | publish t");
+    node.call("PUT", "pipelines/out", "subscribe t | select n | to out.json");
+    append(3..6);
+    folder.comes_to_hold("s/out.json", &numbered(3..6));
+    node.process.stop().ends(0, "");
+    append(6..9);
+    let node = folder.serve(&[]);
+    folder.comes_to_hold("s/out.json", &numbered(6..9));
+    node.process.stop().ends(0, "");
+    assert_eq!(folder.read("s/out.json"), numbered(0..9));
+}
+
+#[test]
+fn a_sink_that_hangs_is_named_and_can_be_replaced_without_loss() {
+    let (folder, (_silent, port)) = (Folder::new(), listener());
+    folder.write("s/in.json", numbered(0..3));
+    folder.pipeline("in", "from in.json --follow | publish t");
+    folder.pipeline("other", "subscribe t | to other.json");
+    for name in ["mended", "left"] {
+        folder.pipeline(name, &format!("subscribe t | to http://127.0.0.1:{port}/ --timeout 1h"));
+    }
+    let node = folder.serve(&["--stop-timeout", "200ms"]);
+    folder.comes_to_hold("s/other.json", &numbered(0..3));
+    node.reaches("mended", "stalled");
+    assert!(node.send("GET /readyz", &[], "").1.contains("\"mended\":\"stalled\""));
+    let lag = "weir_pipeline_unread_bytes{pipeline=\"mended\"} ";
+    let lag =
+        || node.send("GET /metrics", &[], "").1.split_once(lag).unwrap().1.lines().next().unwrap().to_owned();
+    assert_ne!(lag(), "0");
+    assert_eq!(node.call("PUT", "pipelines/mended", "subscribe t | to mended.json").0, 200);
+    folder.comes_to_hold("s/mended.json", &numbered(0..3));
+    wait_until(|| lag() == "0");
+    node.process.stop().ends(1, "stopped before all was delivered");
+}
+
+/// How many threads and open files it has.
+fn holdings(node: &Node) -> [usize; 2] {
+    ["task", "fd"]
+        .map(|kind| std::fs::read_dir(format!("/proc/{}/{kind}", node.process.id())).unwrap().count())
+}
+
+#[test]
+fn a_removed_pipeline_gives_back_its_threads_and_sockets() {
+    let (folder, ports) = (Folder::new(), [(); 8].map(|()| free_port()));
+    folder.write("s/weir.yaml", "");
+    let node = folder.serve(&[]);
+    let before = holdings(&node);
+    for (index, port) in ports.iter().enumerate() {
+        folder.pipeline(&format!("tcp{index}"), &format!("from tcp :{port} --listen | to {index}.json"));
+        folder.pipeline(&format!("file{index}"), "from *.log --follow | discard");
+    }
+    assert_eq!(node.call("POST", "reload", "").1["pipelines"].as_array().unwrap().len(), 16);
+    node.becomes_ready();
+    let _clients = ports.map(|port| tell(port, "{}\n"));
+    std::fs::remove_dir_all(folder.path("s/pipelines")).unwrap();
+    // The API keeps a few threads for a while.
+    wait_until(
+        || matches!(holdings(&node), [threads, files] if threads <= before[0] + 3 && files <= before[1]),
+    );
+    assert!(!ports.iter().any(|port| is_bound("tcp", *port)));
+}
+
+/// Whether a webhook has answered that the event is safe.
+fn post(port: u16, n: usize) -> std::io::Result<bool> {
+    let (mut stream, body, mut answer) =
+        (TcpStream::connect(("127.0.0.1", port))?, numbered([n]), String::new());
+    let head =
+        format!("POST / HTTP/1.1\r\nHost: weir\r\nConnection: close\r\nContent-Length: {}", body.len());
+    stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes())?;
+    stream.read_to_string(&mut answer).map(|_| answer.starts_with("HTTP/1.1 2"))
+}
+
+#[test]
+fn no_acknowledged_event_is_lost_to_kills_reloads_or_an_outage() {
+    let (folder, port, is_down) = (Folder::new(), free_port(), Arc::new(AtomicBool::new(false)));
+    let (outage, accepted) = (is_down.clone(), Arc::<Mutex<String>>::default());
+    let accepting = accepted.clone();
+    let web = Web::new(move |_, request| match outage.load(Relaxed) {
+        true => answer(503, &[], ""),
+        false => {
+            accepting.lock().push_str(&request.text());
+            answer(200, &[], "")
+        }
+    });
+    let texts = [
+        ("in", format!("from webhook :{port} | publish t")),
+        ("file", "subscribe t | to out.json".to_owned()),
+        ("web", format!("subscribe t | to {} write json", web.url("/"))),
+    ];
+    texts.iter().for_each(|(name, text)| folder.pipeline(name, text));
+    let acknowledged = Arc::new(AtomicUsize::new(0));
+    let sending = Arc::downgrade(&acknowledged);
+    // It sends each number until it is acknowledged, and ends with the test.
+    let sender = std::thread::spawn(move || {
+        while let Some(next) = sending.upgrade() {
+            match post(port, next.load(Relaxed)) {
+                Ok(true) => _ = next.fetch_add(1, Relaxed),
+                _ => std::thread::sleep(Duration::from_millis(2)),
+            }
+        }
+    });
+    let mut node = folder.serve(&[]);
+    let goes_on = |more: usize| {
+        let goal = acknowledged.load(Relaxed) + more;
+        wait_until(|| acknowledged.load(Relaxed) >= goal);
+        goal
+    };
+    for (round, mut rng) in seeds(12).enumerate() {
+        goes_on(rng.usize(1..20));
+        is_down.store(rng.u8(0..3) == 0, Relaxed);
+        let (name, text) = &texts[rng.usize(..texts.len())];
+        match round % 3 {
+            0 => assert_eq!(
+                node.call("PUT", &format!("pipelines/{name}"), &format!("{text} // {round}")).0,
+                200
+            ),
+            fault => {
+                node.process.signal(if fault == 1 { Signal::KILL } else { Signal::TERM });
+                node.process.wait();
+                node = folder.serve(&[]);
+            }
+        }
+    }
+    is_down.store(false, Relaxed);
+    let count = goes_on(1);
+    drop(acknowledged);
+    sender.join().unwrap();
+    let last = numbered([count - 1]);
+    wait_until(|| folder.read("s/out.json").contains(&last) && accepted.lock().contains(&last));
+    node.process.stop();
+    for text in [folder.read("s/out.json"), accepted.lock().clone()] {
+        let arrived: BTreeSet<_> =
+            parse_lines(&text).iter().map(|event| event["n"].as_u64().unwrap()).collect();
+        assert_eq!((0..count as u64).find(|n| !arrived.contains(n)), None);
+    }
+}

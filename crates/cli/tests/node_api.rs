@@ -1,0 +1,181 @@
+//! The node's HTTP API.
+
+use std::net::TcpStream;
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::{Value, json};
+use tokio_tungstenite::tungstenite::{Message, client};
+
+use crate::support::binary::{Folder, SECRET};
+use crate::support::node::tell;
+use crate::support::services::{free_port, is_bound};
+use crate::support::{numbered, wait_until};
+
+#[test]
+fn only_a_caller_with_the_token_and_no_foreign_name_gets_in() {
+    let folder = Folder::new();
+    folder.write("s/weir.yaml", "hosts: [weir.example]");
+    let node = folder.serve(&["--log-level", "debug"]);
+    let (token, path) = (node.token.clone(), folder.path("s/.weir/token"));
+    let (bearer, wrong) =
+        (format!("Authorization: Bearer {token}"), format!("Authorization: Bearer {token}0"));
+    let own_origin = format!("Origin: http://127.0.0.1:{}", node.port);
+    for (line, headers, status) in [
+        ("GET /api/v1/pipelines", &[][..], 401),
+        ("GET /api/v1/pipelines", &[&*wrong], 401),
+        ("GET /?token=", &[], 401),
+        (&format!("GET /?token={token}"), &[], 200),
+        (&format!("POST /api/v1/reload?token={token}"), &[], 401),
+        ("POST /api/v1/reload", &[&bearer, &own_origin], 200),
+        ("POST /api/v1/reload", &[&bearer, "Origin: http://127.0.0.1:1"], 403),
+        ("POST /api/v1/reload", &[&bearer, "Origin: null"], 403),
+        ("GET /", &[&bearer, "Host: other.example", "Origin: http://other.example"], 403),
+        ("GET /", &[&bearer, "Host: weir.example"], 200),
+        ("GET /", &[&bearer, "Host: [::1]:80"], 200),
+        ("GET /metrics", &["Host: other.example"], 403),
+        ("GET /metrics", &[], 200),
+        ("GET /healthz", &[], 200),
+        ("PUT /api/v1/pipelines/p", &[&bearer, "Content-Length: 2000000"], 413),
+    ] {
+        assert_eq!(node.send(line, headers, "").0, status, "{line} {headers:?}");
+    }
+    let exit = node.process.stop();
+    assert!(exit.stderr.contains("GET /: 200") && !(exit.stderr + &exit.stdout).contains(&token));
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(folder.serve(&[]).token, token);
+    std::fs::set_permissions(path, PermissionsExt::from_mode(0o644)).unwrap();
+    folder.feed(&["serve", "s", "--state", "s/.weir"], "").ends(1, "chmod 600");
+}
+
+#[test]
+fn pipelines_are_added_paused_and_removed() {
+    let (folder, port) = (Folder::new(), free_port());
+    folder.write("s/weir.yaml", "");
+    let node = folder.serve(&[]);
+    let text = format!("from tcp :{port} --listen | to out.json");
+    assert_eq!(node.call("PUT", "pipelines/p", &text).0, 201);
+    let (status, refusal) = node.call("PUT", "pipelines/p", "from a.json\n| sotr");
+    assert_eq!((status, &refusal["problems"][0]["line"]), (422, &json!(2)));
+    let files = folder.files();
+    for name in ["..", "..%2Fx", ".hidden", "a%00", &"n".repeat(101)] {
+        assert_eq!(node.call("PUT", &format!("pipelines/{name}"), &text).0, 422, "{name}");
+        assert_eq!(node.call("POST", &format!("pipelines/{name}/pause"), "").0, 404, "{name}");
+    }
+    assert_eq!(node.call("PUT", "pipelines/../x", &text).0, 404);
+    let named =
+        |files: Vec<String>| files.into_iter().filter(|file| file.ends_with(".weir")).collect::<Vec<_>>();
+    assert_eq!((named(folder.files()), folder.read("s/pipelines/p.weir")), (named(files), text));
+
+    node.reaches("p", "running");
+    node.call("POST", "pipelines/p/pause", "");
+    node.reaches("p", "paused");
+    assert!(!is_bound("tcp", port));
+    node.process.stop().ends(0, "");
+    let node = folder.serve(&[]);
+    node.reaches("p", "paused");
+    node.call("POST", "pipelines/p/resume", "");
+    node.reaches("p", "running");
+    tell(port, &numbered([1]));
+    folder.comes_to_hold("s/out.json", &numbered([1]));
+
+    assert_eq!([(); 2].map(|()| node.call("DELETE", "pipelines/p", "").0), [204, 404]);
+    wait_until(|| !is_bound("tcp", port));
+    assert!(!folder.path("s/pipelines/p.weir").exists());
+}
+
+#[test]
+fn every_described_operation_is_answered() {
+    let folder = Folder::new();
+    folder.write("s/weir.yaml", "");
+    let node = folder.serve(&[]);
+    let (bearer, text) = (format!("Authorization: Bearer {}", node.token), "subscribe t | discard");
+    let description = node.call("GET", "openapi.json", "").1;
+    for (path, methods) in description["paths"].as_object().unwrap() {
+        for (method, operation) in methods.as_object().unwrap().iter().filter(|(key, _)| *key != "parameters")
+        {
+            node.call("PUT", "pipelines/p", text);
+            let line = format!("{} {}", method.to_uppercase(), path.replace("{name}", "p"));
+            let (status, body) = node.send(&line, &[&bearer], if method == "put" { text } else { "" });
+            let is_described = !operation["responses"][status.to_string()].is_null();
+            assert!(is_described || body.contains("a tap is a WebSocket"), "{line}: {status} {body}");
+            assert_eq!(node.send(&line, &[], "").0 == 401, operation["security"].is_null(), "{line}");
+        }
+    }
+    let keys = |object: &Value| object.as_object().unwrap().keys().cloned().collect::<Vec<_>>();
+    assert_eq!(
+        keys(&node.pipeline("p")),
+        keys(&description["components"]["schemas"]["Pipeline"]["properties"])
+    );
+}
+
+#[test]
+fn stages_are_counted_and_rejects_are_listed() {
+    let (folder, port) = (Folder::new(), free_port());
+    folder.pipeline("p", &format!("from tcp :{port} --listen | where n > 2 | to out.json"));
+    let node = folder.serve(&[]);
+    node.becomes_ready();
+    let input = numbered(0..5) + "{first\n{second\n";
+    tell(port, &input);
+    wait_until(|| {
+        let metrics = node.send("GET /metrics", &[], "").1;
+        [
+            "weir_stage_rejected_total{pipeline=\"p\",stage=\"0\",operator=\"from\"} 2\n",
+            "weir_stage_received_total{pipeline=\"p\",stage=\"1\",operator=\"where\"} 5\n",
+            "weir_stage_sent_total{pipeline=\"p\",stage=\"2\",operator=\"to\"} 2\n",
+            "weir_pipeline_state{pipeline=\"p\",state=\"running\"} 1\n",
+            &format!("weir_pipeline_read_bytes_total{{pipeline=\"p\"}} {}\n", input.len()),
+        ]
+        .iter()
+        .all(|line| metrics.contains(line))
+    });
+    wait_until(|| node.call("GET", "rejects", "").1["total"] == 2);
+    let last = node.call("GET", "rejects?limit=1", "").1["rejects"].take();
+    assert!(last[0]["data"].as_str().unwrap().starts_with("{second") && last[1].is_null(), "{last}");
+    assert_eq!(node.call("GET", "rejects?pipeline=q", "").1["total"], 0);
+    assert_eq!(node.call("GET", "rejects?limit=1001", "").0, 400);
+}
+
+#[test]
+fn no_answer_or_log_holds_a_secret() {
+    let (folder, port) = (Folder::new(), free_port());
+    folder.write("s/a.json", numbered([1]));
+    folder.pipeline("spelt", &format!("from a.json | to http://ann:opensesame@127.0.0.1:{port}/"));
+    folder.pipeline("looked-up", "from ${secret(\"TOKEN\")}.json | discard");
+    let node = folder.serve(&[]);
+    wait_until(|| ["spelt", "looked-up"].iter().all(|name| node.pipeline(name)["error"].is_object()));
+    let refusal = node.call("PUT", "pipelines/p", "from http://ann:opensesame@127.0.0.1:9/ | sotr").1;
+    let shown = node.pipeline("spelt")["text"].as_str().unwrap().to_owned();
+    assert_eq!(node.call("PUT", "pipelines/spelt", &format!("{shown} write csv")).0, 422);
+    let (list, metrics) = (node.call("GET", "pipelines", "").1, node.send("GET /metrics", &[], "").1);
+    let all = format!("{refusal}{list}{metrics}{}", node.process.stop().stderr);
+    assert!(all.contains("ann:***") && !all.contains("opensesame") && !all.contains(&SECRET[..7]), "{all}");
+}
+
+#[test]
+fn a_tap_shows_whole_events_that_meet_its_filter_until_the_pipeline_goes() {
+    let (folder, port) = (Folder::new(), free_port());
+    folder.pipeline("p", &format!("from tcp :{port} --listen | select n | to out.json"));
+    let node = folder.serve(&[]);
+    node.becomes_ready();
+    for query in ["stage=3", "where=n+%3E", "where=n+%7C+head"] {
+        let (status, refusal) = node.call("GET", &format!("pipelines/p/tap?{query}"), "");
+        assert!(status == 400 && refusal["error"].as_str().unwrap().contains(&query[..5]), "{refusal}");
+    }
+    let open = |query: &str| {
+        let url = format!("ws://127.0.0.1:{}/api/v1/pipelines/p/tap?token={}&{query}", node.port, node.token);
+        let stream = TcpStream::connect(("127.0.0.1", node.port)).unwrap();
+        stream.set_read_timeout(Some(std::time::Duration::from_secs(30))).unwrap();
+        client(url, stream).unwrap().0
+    };
+    let (mut filtered, mut all) = (open("stage=0&where=user+%3D%3D+%22b%22"), open(""));
+    tell(port, "{\"n\":1,\"user\":\"a\"}\n{\"n\":2,\"user\":\"b\"}\n");
+    assert_eq!(filtered.read().unwrap(), Message::text(r#"{"event":{"n":2,"user":"b"}}"#));
+    assert_eq!(all.read().unwrap(), Message::text(r#"{"event":{"n":1}}"#));
+
+    // The pipeline does not wait for a client that is behind.
+    tell(port, &numbered(0..50_000));
+    folder.comes_to_hold("s/out.json", &numbered([49_999]));
+    while !all.read().unwrap().to_text().unwrap().starts_with("{\"missed\":") {}
+    node.call("DELETE", "pipelines/p", "");
+    while !filtered.read().unwrap().is_close() {}
+}

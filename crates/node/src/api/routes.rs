@@ -1,0 +1,156 @@
+//! What each path does.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::{Body, Incoming};
+use hyper::{Request, StatusCode, Uri};
+use serde_json::{Value, json};
+
+use super::answer::{Answer, Failure, JSON, answer, json};
+use super::{Api, PATIENCE, metrics};
+use crate::Level;
+use crate::node::Refusal;
+use crate::runner::Status;
+
+const LARGEST_BODY: usize = 1 << 20;
+const MOST_LETTERS: usize = 1000;
+const MOST_LETTER_BYTES: usize = 8 << 20;
+
+pub fn parameter(uri: &Uri, name: &str) -> Option<String> {
+    let mut pairs = url::form_urlencoded::parse(uri.query()?.as_bytes());
+    pairs.find(|(given, _)| given == name).map(|(_, value)| value.into_owned())
+}
+
+impl Api {
+    pub(super) async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Answer {
+        let (log, line) = (self.node.log, format!("{} {:.200}", request.method(), request.uri().path()));
+        let answer = self.admit(request).await.unwrap_or_else(Failure::into_answer);
+        log.say(Level::Debug, None, &format!("{line}: {}", answer.status().as_u16()));
+        answer
+    }
+
+    async fn admit(self: Arc<Self>, request: Request<Incoming>) -> Result<Answer, Failure> {
+        let is_open = matches!(request.uri().path(), "/healthz" | "/readyz" | "/metrics");
+        self.guard.admit(&request, is_open, &self.node.hosts.lock())?;
+        let (head, body) = request.into_parts();
+        let body = if is_open { String::new() } else { read(body).await? };
+        // Routes read files and wait for locks, which the threads that move bytes must not do.
+        let routed = tokio::task::spawn_blocking(move || self.route(Request::from_parts(head, body))).await;
+        routed.unwrap_or_else(|_| Err(Refusal::Failed(crate::runner::own_fault()).into()))
+    }
+
+    fn route(&self, request: Request<String>) -> Result<Answer, Failure> {
+        let (node, method, uri) = (&self.node, request.method().clone(), request.uri().clone());
+        let (path, ok): (Vec<_>, _) = (uri.path().split('/').skip(1).collect(), StatusCode::OK);
+        let status = |name| node.status(name).ok_or(Refusal::Unknown);
+        let one = |code, name| Ok(json(code, &describe(&status(name)?)));
+        match (if method == "HEAD" { "GET" } else { method.as_str() }, &path[..]) {
+            ("GET", ["healthz"]) => Ok(json(ok, &json!({"alive": true}))),
+            ("GET", ["readyz"]) => Ok(self.readiness()),
+            ("GET", ["metrics"]) => Ok(answer(ok, metrics::MEDIA_TYPE, metrics::render(node))),
+            ("GET", ["api", "v1", "openapi.json"]) => Ok(answer(ok, JSON, include_str!("openapi.json"))),
+            ("GET", [""] | ["api", "v1", "pipelines"]) => Ok(self.list()),
+            ("POST", ["api", "v1", "reload"]) => Ok(node.reload().map(|_| self.list())?),
+            ("GET", ["api", "v1", "rejects"]) => self.rejects(&uri),
+            ("GET", ["api", "v1", "pipelines", name]) => one(ok, name),
+            ("PUT", ["api", "v1", "pipelines", name]) => {
+                let is_new = node.edit(name, Some(request.body()))?;
+                one(if is_new { StatusCode::CREATED } else { ok }, name)
+            }
+            ("DELETE", ["api", "v1", "pipelines", name]) => {
+                Ok(node.edit(name, None).map(|_| answer(StatusCode::NO_CONTENT, JSON, ""))?)
+            }
+            ("POST", ["api", "v1", "pipelines", name, action @ ("pause" | "resume")]) => {
+                node.set_paused(name, *action == "pause")?;
+                one(ok, name)
+            }
+            ("GET", ["api", "v1", "pipelines", name, "tap"]) => self.tap(status(name)?.pipeline, request),
+            _ => Err(Failure::new(
+                StatusCode::NOT_FOUND,
+                "nothing answers this method and path; /api/v1/openapi.json lists what does",
+            )),
+        }
+    }
+
+    fn list(&self) -> Answer {
+        let pipelines: Vec<_> = self.node.statuses().iter().map(describe).collect();
+        json(StatusCode::OK, &json!({"pipelines": pipelines, "problems": *self.node.problems.lock()}))
+    }
+
+    fn readiness(&self) -> Answer {
+        let statuses = self.node.statuses();
+        let waiting = statuses.iter().filter(|status| !status.phase.is_ready());
+        let waiting: serde_json::Map<_, _> =
+            waiting.map(|status| (status.pipeline.name.clone(), status.phase.name().into())).collect();
+        let is_ready = waiting.is_empty() && !self.node.is_stopping();
+        let code = if is_ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+        json(code, &json!({"ready": is_ready, "waiting_for": waiting}))
+    }
+
+    /// Keeps the last letters that fit the limits.
+    fn rejects(&self, uri: &Uri) -> Result<Answer, Failure> {
+        let limit = parameter(uri, "limit").map_or(Some(100), |word| word.parse().ok());
+        let limit = limit.filter(|limit| *limit <= MOST_LETTERS).ok_or_else(|| {
+            Failure::new(StatusCode::BAD_REQUEST, format!("`limit` must be a number up to {MOST_LETTERS}"))
+        })?;
+        let pipeline = parameter(uri, "pipeline");
+        let (mut kept, mut size, mut total) = (VecDeque::new(), 0, 0_u64);
+        let mut visit = |letter: Value, length: usize| {
+            if pipeline.as_ref().is_none_or(|name| letter["pipeline"] == *name) {
+                (size, total) = (size + length, total + 1);
+                kept.push_back((letter, length));
+                while kept.len() > limit || (size > MOST_LETTER_BYTES && kept.len() > 1) {
+                    size -= kept.pop_front().map_or(0, |(_, length)| length);
+                }
+            }
+        };
+        (self.letters)(&self.node.state.folder, &mut visit).map_err(Refusal::Failed)?;
+        let letters: Vec<_> = kept.into_iter().map(|(letter, _)| letter).collect();
+        Ok(json(StatusCode::OK, &json!({"total": total, "rejects": letters})))
+    }
+}
+
+async fn read(body: Incoming) -> Result<String, Failure> {
+    let too_large =
+        || Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "the body is larger than the limit of 1 MiB");
+    if body.size_hint().lower() > LARGEST_BODY as u64 {
+        return Err(too_large());
+    }
+    match tokio::time::timeout(PATIENCE, Limited::new(body, LARGEST_BODY).collect()).await {
+        Ok(Ok(whole)) => String::from_utf8(whole.to_bytes().into())
+            .map_err(|_| Failure::new(StatusCode::BAD_REQUEST, "the body is not UTF-8")),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
+        Ok(Err(_)) => Err(Failure::new(StatusCode::BAD_REQUEST, "the body is cut off")),
+        Err(_) => Err(Failure::new(
+            StatusCode::REQUEST_TIMEOUT,
+            "the body took longer than the limit of 10 seconds",
+        )),
+    }
+}
+
+fn describe(status: &Status) -> Value {
+    let pipeline = &status.pipeline;
+    let stages = pipeline.stages.iter().zip(pipeline.probe.tallies()).map(|((operator, text), tally)| {
+        json!({
+            "operator": operator,
+            "text": text,
+            "received": tally.received,
+            "sent": tally.sent,
+            "rejected": tally.rejected,
+        })
+    });
+    json!({
+        "name": pipeline.name,
+        "state": status.phase.name(),
+        "text": pipeline.shown,
+        "subscribes": pipeline.topics.subscribes.as_ref().map(|pattern| pattern.as_str()),
+        "publishes": pipeline.topics.publishes,
+        "failures": status.failures,
+        "error": status.error,
+        "warning": status.warning,
+        "bytes": status.bytes,
+        "stages": stages.collect::<Vec<_>>(),
+    })
+}

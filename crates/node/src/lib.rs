@@ -1,0 +1,20 @@
+//! Stacks: folders of pipelines that are checked, tested and served together.
+//!
+//! Paths in a pipeline are relative to its stack, so a process works on one stack, and in its folder.
+
+mod api;
+mod log;
+mod node;
+mod problem;
+mod runner;
+mod scaffold;
+mod serve;
+mod stack;
+mod state;
+pub mod testing;
+
+pub use log::{Level, Log};
+pub use problem::Problem;
+pub use scaffold::scaffold;
+pub use serve::{Letters, Serving, Signals, serve};
+pub use stack::{Folder, Stack, program_text};

@@ -1,0 +1,187 @@
+//! The running stack, and every way to change it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use weir_api::{Diagnostic, Result};
+use weir_engine::Settings;
+
+use crate::runner::{Runner, Status};
+use crate::stack::check_name;
+use crate::state::State;
+use crate::{Folder, Level, Log, Problem, Stack};
+
+pub struct Node {
+    pub folder: Folder,
+    pub state: State,
+    pub log: Log,
+    pub settings: Settings,
+    /// Held for the whole of a change. It says whether the node is stopping, after which there are none.
+    changing: Mutex<bool>,
+    /// A retired one stays until it has ended, so that two runs of one name never overlap.
+    runners: Mutex<BTreeMap<String, Arc<Runner>>>,
+    pub hosts: Mutex<Vec<String>>,
+    /// Why the files are not what is running.
+    pub problems: Mutex<Vec<Problem>>,
+    pub failed_reloads: AtomicU64,
+}
+
+/// Why a change was not made.
+pub enum Refusal {
+    Unknown,
+    Invalid(Vec<Problem>),
+    Failed(Diagnostic),
+    Stopping,
+}
+
+impl Node {
+    pub fn new(folder: Folder, state: State, settings: Settings, log: Log) -> Self {
+        Self {
+            folder,
+            state,
+            log,
+            settings,
+            changing: Mutex::new(false),
+            runners: Mutex::default(),
+            hosts: Mutex::default(),
+            problems: Mutex::default(),
+            failed_reloads: 0.into(),
+        }
+    }
+
+    /// In the order of the names.
+    pub fn statuses(&self) -> Vec<Status> {
+        self.runners.lock().values().filter_map(|runner| runner.status()).collect()
+    }
+
+    pub fn status(&self, name: &str) -> Option<Status> {
+        self.runners.lock().get(name)?.status()
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.changing.try_lock().is_some_and(|is_stopping| *is_stopping)
+    }
+
+    fn change<T>(&self, work: impl FnOnce() -> Result<T, Refusal>) -> Result<T, Refusal> {
+        let is_stopping = self.changing.lock();
+        if *is_stopping { Err(Refusal::Stopping) } else { work() }
+    }
+
+    pub fn start(&self, stack: Stack) -> Result<(), Refusal> {
+        self.change(|| self.apply(stack).map(drop))
+    }
+
+    /// Runs what the files say now, or else goes on as before. Returns the address that they ask for.
+    pub fn reload(&self) -> Result<Option<String>, Refusal> {
+        self.change(|| match Stack::load(&self.folder) {
+            Ok(stack) => {
+                let (listen, was_broken) = (stack.config.listen.clone(), !self.problems.lock().is_empty());
+                let changes = self.apply(stack)?;
+                let level = if changes > 0 || was_broken { Level::Info } else { Level::Debug };
+                self.log.say(
+                    level,
+                    None,
+                    &format!("reloaded; pipelines added, changed or removed: {changes}"),
+                );
+                Ok(listen)
+            }
+            Err(problems) => {
+                problems.iter().for_each(|problem| self.log.report(Level::Error, None, problem));
+                self.log.say(Level::Error, None, "the stack is not valid, so the old one goes on");
+                self.failed_reloads.fetch_add(1, Relaxed);
+                self.problems.lock().clone_from(&problems);
+                Err(Refusal::Invalid(problems))
+            }
+        })
+    }
+
+    /// Adds, replaces or removes a pipeline's file, if the stack is valid after that. Returns whether it is new.
+    pub fn edit(&self, name: &str, text: Option<&str>) -> Result<bool, Refusal> {
+        let invalid = |error: Diagnostic| Refusal::Invalid(vec![error.into()]);
+        check_name(name).map_err(invalid)?;
+        self.change(|| {
+            let running = self.status(name);
+            if running.zip(text).is_some_and(|(status, text)| status.pipeline.has_its_stars(text)) {
+                return Err(invalid(
+                    Diagnostic::error("the text has stars where the pipeline has a secret")
+                        .help("write the secret again, or better `${secret(\"NAME\")}`"),
+                ));
+            }
+            let mut files = self.folder.read().map_err(invalid)?;
+            let old = match text {
+                Some(text) => files.pipelines.insert(name.to_owned(), text.to_owned()),
+                None => Some(files.pipelines.remove(name).ok_or(Refusal::Unknown)?),
+            };
+            let stack = Stack::of(&self.folder, &files).map_err(Refusal::Invalid)?;
+            self.folder.store(name, text).map_err(Refusal::Failed)?;
+            self.apply(stack).map(|_| old.is_none())
+        })
+    }
+
+    pub fn set_paused(&self, name: &str, is_paused: bool) -> Result<(), Refusal> {
+        self.change(|| {
+            let runner = self.runners.lock().get(name).filter(|runner| runner.status().is_some()).cloned();
+            let runner = runner.ok_or(Refusal::Unknown)?;
+            self.state.set_paused(name, is_paused).map_err(Refusal::Failed)?;
+            runner.set_paused(is_paused);
+            Ok(())
+        })
+    }
+
+    /// Returns how many pipelines it has touched. It waits for none of them.
+    fn apply(&self, stack: Stack) -> Result<usize, Refusal> {
+        let (mut runners, mut changes) = (self.runners.lock().clone(), 0);
+        runners.retain(|_, runner| !runner.has_ended());
+        for (name, runner) in &runners {
+            if let Some(old) = runner.status().filter(|_| !stack.pipelines.contains_key(name)) {
+                self.log.say(Level::Info, Some(name), "removed");
+                if old.pipeline.is_endless && old.pipeline.topics.subscribes.is_some() {
+                    let kept = format!("its topics keep events for it until `weir topics forget {name}`");
+                    self.log.say(Level::Warning, Some(name), &kept);
+                }
+                runner.retire();
+                // A mark that stays only means that a later pipeline of this name begins paused.
+                _ = self.state.set_paused(name, false);
+                changes += 1;
+            }
+        }
+        let mut outcome = Ok(());
+        for (name, pipeline) in stack.pipelines {
+            let (runner, is_paused) = (runners.get(&name), self.state.is_paused(&name));
+            if runner
+                .and_then(|runner| runner.status())
+                .is_some_and(|old| old.pipeline.does_the_same_as(&pipeline))
+            {
+                continue;
+            }
+            changes += 1;
+            if !runner.is_some_and(|runner| runner.replace(pipeline.clone(), is_paused)) {
+                match Runner::start(pipeline, is_paused, &self.settings, self.log) {
+                    Ok(runner) => _ = runners.insert(name, runner),
+                    Err(error) => outcome = Err(error.about(&name)),
+                }
+            }
+        }
+        *self.runners.lock() = runners;
+        *self.hosts.lock() = stack.config.hosts;
+        let problems: Vec<Problem> = outcome.clone().err().map(Problem::from).into_iter().collect();
+        problems.iter().for_each(|problem| self.log.report(Level::Error, None, problem));
+        *self.problems.lock() = problems;
+        outcome.map(|()| changes).map_err(Refusal::Failed)
+    }
+
+    /// Returns whether every pipeline has ended in good order by then.
+    pub fn stop(&self, until: Instant) -> bool {
+        *self.changing.lock() = true;
+        let runners = self.runners.lock().clone();
+        let bad_stops = || runners.values().map(|runner| runner.bad_stops.load(Relaxed)).sum::<u64>();
+        let before = bad_stops();
+        runners.values().for_each(|runner| runner.retire());
+        let late = runners.iter().filter(|(_, runner)| !runner.wait_for_end(until));
+        let late = late.inspect(|(name, _)| self.log.say(Level::Error, Some(name), "did not stop in time"));
+        late.count() == 0 && bad_stops() == before
+    }
+}

@@ -1,0 +1,114 @@
+//! `weir.yaml`.
+
+use serde_json::{Map, Value};
+use weir_api::{Context, Diagnostic, Result, json, read_whole};
+
+use super::folder::{CONFIG, Folder};
+
+const KEYS: [&str; 4] = ["listen", "hosts", "variables", "environments"];
+
+#[derive(Default)]
+pub struct Config {
+    pub listen: Option<String>,
+    /// The names under which the API may be called, beside its addresses.
+    pub hosts: Vec<String>,
+    /// With those of the chosen environment laid over them.
+    variables: Map<String, Value>,
+}
+
+impl Config {
+    pub(super) fn parse(text: &str, folder: &Folder) -> Result<Self> {
+        let parsed = read_yaml(text, folder).and_then(|keys| Self::of(keys, folder.environment.as_deref()));
+        parsed.map_err(|error| error.about(&folder.show(CONFIG)))
+    }
+
+    fn of(mut keys: Map<String, Value>, chosen: Option<&str>) -> Result<Self> {
+        if let Some(key) = keys.keys().find(|key| !KEYS.contains(&key.as_str())) {
+            let error = Diagnostic::error(format!("there is no setting named `{key}`"));
+            return Err(error.help(format!("choose from {}", KEYS.join(", "))).suggest(key, KEYS));
+        }
+        let mut take = |key: &str| keys.remove(key).unwrap_or_default();
+        let listen = match take("listen") {
+            Value::Null => None,
+            Value::String(address) => Some(address),
+            other => Some(other.to_string()),
+        };
+        let hosts = serde_json::from_value::<Option<Vec<String>>>(take("hosts")).map_err(|_| {
+            Diagnostic::error("`hosts` must be a list of names").help("write `hosts: [a.example]`")
+        })?;
+        let mut variables = variables_in(take("variables"), "variables")?;
+        let environments = mapping(take("environments"), "environments")?;
+        if let Some(name) = chosen.filter(|name| !environments.contains_key(*name)) {
+            return Err(Diagnostic::error(format!("there is no environment named `{name}`"))
+                .help("add it under `environments`")
+                .suggest(name, environments.keys().map(String::as_str)));
+        }
+        for (name, own) in environments {
+            let own = variables_in(own, &format!("environments.{name}"))?;
+            variables.extend(own.into_iter().filter(|_| chosen == Some(&name)));
+        }
+        Ok(Self { listen, hosts: hosts.unwrap_or_default(), variables })
+    }
+
+    /// A `let` for each variable.
+    pub(super) fn declarations(&self) -> String {
+        self.variables.iter().map(|(name, value)| format!("let ${name} = {};\n", literal(value))).collect()
+    }
+}
+
+fn read_yaml(text: &str, folder: &Folder) -> Result<Map<String, Value>> {
+    let text = text.trim_start_matches('\u{feff}');
+    if text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
+        return Ok(Map::new());
+    }
+    let yaml = folder.registry.format("yaml").and_then(|format| format.reader.as_ref());
+    let reader =
+        yaml.ok_or_else(|| Diagnostic::error("there is no YAML reader"))?.with_defaults(&folder.registry)?;
+    let cx = Context::new(usize::MAX);
+    let record = read_whole(&*reader, text, &cx).map_err(|reason| {
+        Diagnostic::error(reason.unwrap_or_else(|| "it must be one document of settings".into()))
+    })?;
+    serde_json::from_str(&json::to_string(weir_api::Value::Record(record)))
+        .map_err(|error| Diagnostic::error(error.to_string()))
+}
+
+fn mapping(value: Value, key: &str) -> Result<Map<String, Value>> {
+    match value {
+        Value::Null => Ok(Map::new()),
+        Value::Object(members) => Ok(members),
+        _ => Err(Diagnostic::error(format!("`{key}` must hold `name: value` lines"))),
+    }
+}
+
+fn variables_in(value: Value, key: &str) -> Result<Map<String, Value>> {
+    let variables = mapping(value, key)?;
+    let is_name = |name: &str| {
+        name.starts_with(char::is_alphabetic)
+            && name.chars().all(|letter| letter.is_alphanumeric() || letter == '_')
+    };
+    match variables.keys().find(|name| !is_name(name)) {
+        Some(name) => Err(Diagnostic::error(format!("`{name}` in `{key}` cannot be a variable's name"))
+            .help("use letters, digits and `_`, and begin with a letter")),
+        None => Ok(variables),
+    }
+}
+
+/// Spells a value in the language, where text stays text whatever is in it.
+fn literal(value: &Value) -> String {
+    let quoted = |text: &str| {
+        let escape = |letter: char| match letter {
+            '"' | '\\' | '\0'..' ' => letter.escape_unicode().to_string(),
+            _ => letter.to_string(),
+        };
+        format!("\"{}\"", text.chars().map(escape).collect::<String>())
+    };
+    match value {
+        Value::String(text) => quoted(text),
+        Value::Array(items) => format!("[{}]", items.iter().map(literal).collect::<Vec<_>>().join(", ")),
+        Value::Object(members) => {
+            let members = members.iter().map(|(key, value)| format!("{}: {}", quoted(key), literal(value)));
+            format!("{{{}}}", members.collect::<Vec<_>>().join(", "))
+        }
+        plain => plain.to_string(),
+    }
+}

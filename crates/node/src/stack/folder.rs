@@ -1,0 +1,164 @@
+//! The files of a stack.
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{env, fs};
+
+use weir_api::{Diagnostic, Registry, Result};
+
+pub const CONFIG: &str = "weir.yaml";
+const PIPELINES: &str = "pipelines";
+const OPERATORS: &str = "operators";
+const LONGEST_NAME: usize = 100;
+const LARGEST_FILE: u64 = 16 << 20;
+
+/// The stack that the process works in.
+pub struct Folder {
+    /// What messages call it.
+    shown: PathBuf,
+    pub(crate) environment: Option<String>,
+    pub(crate) registry: Arc<Registry>,
+}
+
+/// The text of a stack at one moment.
+pub struct Files {
+    pub config: String,
+    /// Each file's path and text, in the order of the names.
+    pub operators: Vec<(PathBuf, String)>,
+    pub pipelines: BTreeMap<String, String>,
+}
+
+/// Differs whenever one of the files has been saved, added or removed.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Stamp(Vec<(PathBuf, Option<[i64; 4]>)>);
+
+impl Stamp {
+    pub fn file_count(&self) -> usize {
+        self.0.len()
+    }
+}
+
+impl Folder {
+    pub fn is_stack(path: &Path) -> bool {
+        path.join(CONFIG).is_file() || path.join(PIPELINES).is_dir()
+    }
+
+    /// Makes it the working folder of the process.
+    pub fn enter(path: &Path, environment: Option<String>, registry: Arc<Registry>) -> Result<Self> {
+        if !Self::is_stack(path) {
+            let message =
+                format!("{} is not a stack: it has no {CONFIG} and no {PIPELINES}/", path.display());
+            return Err(Diagnostic::error(message).help("make one with `weir new DIR`"));
+        }
+        env::set_current_dir(path).map_err(|error| failed("enter", path, error))?;
+        let shown = if path == Path::new(".") { PathBuf::new() } else { path.to_owned() };
+        Ok(Self { shown, environment, registry })
+    }
+
+    pub(crate) fn show(&self, file: impl AsRef<Path>) -> String {
+        self.shown.join(file).display().to_string()
+    }
+
+    pub(crate) fn path_of(pipeline: &str) -> PathBuf {
+        Path::new(PIPELINES).join(format!("{pipeline}.weir"))
+    }
+
+    pub(crate) fn read(&self) -> Result<Files> {
+        let config = if Path::new(CONFIG).exists() { self.text(Path::new(CONFIG))? } else { String::new() };
+        let mut files = Files { config, operators: Vec::new(), pipelines: BTreeMap::new() };
+        for path in self.list(OPERATORS, "weir")? {
+            files.operators.push((path.clone(), self.text(&path)?));
+        }
+        for path in self.list(PIPELINES, "weir")? {
+            let name = path.file_stem().unwrap_or_default().to_string_lossy();
+            check_name(&name).map_err(|error| error.about(&self.show(&path)))?;
+            files.pipelines.insert(name.into_owned(), self.text(&path)?);
+        }
+        Ok(files)
+    }
+
+    pub(crate) fn text(&self, path: &Path) -> Result<String> {
+        let mut text = String::new();
+        let read =
+            fs::File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text));
+        match read.map_err(|error| failed("read", &self.shown.join(path), error))? as u64 {
+            ..=LARGEST_FILE => Ok(text),
+            _ => Err(Diagnostic::error(format!("{} is larger than the limit of 16 MiB", self.show(path)))),
+        }
+    }
+
+    /// Passes over hidden files, such as editors keep. A folder that is not there is empty.
+    pub(crate) fn list(&self, folder: &str, ending: &str) -> Result<Vec<PathBuf>> {
+        let all = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+        let mut paths: Vec<_> = match all {
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            Err(error) => return Err(failed("read", &self.shown.join(folder), error)),
+            Ok(entries) => (entries.iter())
+                .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
+                .map(fs::DirEntry::path)
+                .filter(|path| path.extension().is_some_and(|found| found == ending))
+                .collect(),
+        };
+        paths.sort();
+        Ok(paths)
+    }
+
+    pub(crate) fn stamp(&self) -> Stamp {
+        let listed = [OPERATORS, PIPELINES].map(|folder| self.list(folder, "weir").unwrap_or_default());
+        let stamp = |path: PathBuf| {
+            let found = fs::metadata(&path).ok();
+            (path, found.map(|file| [file.ino() as i64, file.size() as i64, file.ctime(), file.ctime_nsec()]))
+        };
+        Stamp(listed.into_iter().flatten().chain([CONFIG.into()]).map(stamp).collect())
+    }
+
+    /// Replaces or removes a pipeline's file, in one step and durably. It may spell a secret out, so a new one is
+    /// for its owner only.
+    pub(crate) fn store(&self, pipeline: &str, text: Option<&str>) -> Result<()> {
+        check_name(pipeline)?;
+        let path = Self::path_of(pipeline);
+        let stored = match text {
+            None => fs::remove_file(&path).and_then(|()| fs::File::open(PIPELINES)?.sync_all()),
+            Some(text) => write_whole(&path, text),
+        };
+        stored.map_err(|error| failed("change", &self.shown.join(&path), error))
+    }
+}
+
+/// A file that is new is for its owner only, and any other keeps its permissions.
+pub fn write_whole(path: &Path, text: &str) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    fs::create_dir_all(folder)?;
+    let mode = fs::metadata(path).map_or(0o600, |found| found.mode());
+    let mut file = tempfile::Builder::new().prefix(".weir-").tempfile_in(folder)?;
+    file.as_file().set_permissions(fs::Permissions::from_mode(mode))?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    fs::File::open(folder)?.sync_all()
+}
+
+pub fn failed(action: &str, path: &Path, error: io::Error) -> Diagnostic {
+    Diagnostic::from(error).about(&format!("cannot {action} {}", path.display()))
+}
+
+/// A pipeline's name is used in paths, URLs and labels as it is.
+pub fn check_name(name: &str) -> Result<()> {
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+    if is_plain && name.len() <= LONGEST_NAME && name.starts_with(|first: char| first.is_ascii_alphanumeric())
+    {
+        return Ok(());
+    }
+    Err(Diagnostic::error("this cannot be a pipeline's name").help(format!(
+        "use up to {LONGEST_NAME} ASCII letters, digits, `-`, `_` and `.`, and begin with a letter or digit"
+    )))
+}
+
+/// A file's text without its byte-order mark, or a first line such as `#!/usr/bin/env -S weir -f`.
+pub fn program_text(file: &str) -> &str {
+    let text = file.trim_start_matches('\u{feff}');
+    if text.starts_with("#!") { &text[text.find('\n').unwrap_or(text.len())..] } else { text }
+}
