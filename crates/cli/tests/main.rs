@@ -7,6 +7,7 @@ mod checkpoints;
 mod chunking;
 mod codecs;
 mod command;
+mod conservation;
 mod corpus;
 mod files;
 mod follow;

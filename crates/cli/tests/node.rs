@@ -1,20 +1,12 @@
 //! A node's life: restarts, reloads and stopping.
 
-use std::collections::BTreeSet;
-use std::io::{Read, Write};
-use std::net::TcpStream;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
+use std::io::Write;
 
-use parking_lot::Mutex;
 use rustix::process::Signal;
 
 use crate::support::binary::Folder;
-use crate::support::generate::seeds;
 use crate::support::node::{Node, tell};
 use crate::support::services::{free_port, is_bound, listener};
-use crate::support::web::{Web, answer};
 use crate::support::{numbered, parse_lines, wait_until};
 
 #[test]
@@ -163,79 +155,4 @@ fn a_removed_pipeline_gives_back_its_threads_and_sockets() {
         || matches!(holdings(&node), [threads, files] if threads <= before[0] + 3 && files <= before[1]),
     );
     assert!(!ports.iter().any(|port| is_bound("tcp", *port)));
-}
-
-/// Whether a webhook has answered that the event is safe.
-fn post(port: u16, n: usize) -> std::io::Result<bool> {
-    let (mut stream, body, mut answer) =
-        (TcpStream::connect(("127.0.0.1", port))?, numbered([n]), String::new());
-    let head =
-        format!("POST / HTTP/1.1\r\nHost: weir\r\nConnection: close\r\nContent-Length: {}", body.len());
-    stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes())?;
-    stream.read_to_string(&mut answer).map(|_| answer.starts_with("HTTP/1.1 2"))
-}
-
-#[test]
-fn no_acknowledged_event_is_lost_to_kills_reloads_or_an_outage() {
-    let (folder, port, is_down) = (Folder::new(), free_port(), Arc::new(AtomicBool::new(false)));
-    let (outage, accepted) = (is_down.clone(), Arc::<Mutex<String>>::default());
-    let accepting = accepted.clone();
-    let web = Web::new(move |_, request| match outage.load(Relaxed) {
-        true => answer(503, &[], ""),
-        false => {
-            accepting.lock().push_str(&request.text());
-            answer(200, &[], "")
-        }
-    });
-    let texts = [
-        ("in", format!("from webhook :{port} | publish t")),
-        ("file", "subscribe t | to out.json".to_owned()),
-        ("web", format!("subscribe t | to {} write json", web.url("/"))),
-    ];
-    texts.iter().for_each(|(name, text)| folder.pipeline(name, text));
-    let acknowledged = Arc::new(AtomicUsize::new(0));
-    let sending = Arc::downgrade(&acknowledged);
-    // It sends each number until it is acknowledged, and ends with the test.
-    let sender = std::thread::spawn(move || {
-        while let Some(next) = sending.upgrade() {
-            match post(port, next.load(Relaxed)) {
-                Ok(true) => _ = next.fetch_add(1, Relaxed),
-                _ => std::thread::sleep(Duration::from_millis(2)),
-            }
-        }
-    });
-    let mut node = folder.serve(&[]);
-    let goes_on = |more: usize| {
-        let goal = acknowledged.load(Relaxed) + more;
-        wait_until(|| acknowledged.load(Relaxed) >= goal);
-        goal
-    };
-    for (round, mut rng) in seeds(12).enumerate() {
-        goes_on(rng.usize(1..20));
-        is_down.store(rng.u8(0..3) == 0, Relaxed);
-        let (name, text) = &texts[rng.usize(..texts.len())];
-        match round % 3 {
-            0 => assert_eq!(
-                node.call("PUT", &format!("pipelines/{name}"), &format!("{text} // {round}")).0,
-                200
-            ),
-            fault => {
-                node.process.signal(if fault == 1 { Signal::KILL } else { Signal::TERM });
-                node.process.wait();
-                node = folder.serve(&[]);
-            }
-        }
-    }
-    is_down.store(false, Relaxed);
-    let count = goes_on(1);
-    drop(acknowledged);
-    sender.join().unwrap();
-    let last = numbered([count - 1]);
-    wait_until(|| folder.read("s/out.json").contains(&last) && accepted.lock().contains(&last));
-    node.process.stop();
-    for text in [folder.read("s/out.json"), accepted.lock().clone()] {
-        let arrived: BTreeSet<_> =
-            parse_lines(&text).iter().map(|event| event["n"].as_u64().unwrap()).collect();
-        assert_eq!((0..count as u64).find(|n| !arrived.contains(n)), None);
-    }
 }

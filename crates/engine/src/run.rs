@@ -181,7 +181,7 @@ impl Shared {
     ) -> Result<Self> {
         let (bookmarks, mut stored) = Bookmarks::of(&plan, &settings)?.unzip();
         settings.restore = settings.restore.or(stored.as_mut().and_then(|stored| stored.checkpoint.take()));
-        let was_killed = stored.as_ref().is_some_and(|stored| stored.was_killed);
+        let was_killed = settings.was_killed || stored.as_ref().is_some_and(|stored| stored.was_killed);
         let opening =
             Opening { is_endless: plan.endless, was_killed, state: settings.state.clone(), run: overseer };
         let mut gates: Vec<_> = plan.stages.iter().map(|_| StageGate::None).collect();

@@ -20,6 +20,8 @@ pub struct Settings {
     /// Stored positions and a subscriber's cursor go by this name, in place of the pipeline's text. The text
     /// may then change between runs, and each operator that is written as before keeps its state.
     pub name: Option<String>,
+    /// The last run may have left half a record in its outputs. One that keeps positions knows this by itself.
+    pub was_killed: bool,
     pub threads: usize,
     /// How many bytes one operator may hold in memory.
     pub budget: usize,
@@ -54,6 +56,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             name: None,
+            was_killed: false,
             threads: std::thread::available_parallelism().map_or(1, |cores| cores.get().min(16)),
             budget: 512 << 20,
             chunk: 256 << 10,

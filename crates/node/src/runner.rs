@@ -10,6 +10,7 @@ use weir_api::{Diagnostic, Result, STACK};
 use weir_engine::{Ending, Settings, StageInfo};
 
 use crate::stack::Pipeline;
+use crate::state::RunMark;
 use crate::{Level, Log, Problem};
 
 /// A pipeline that has work and finishes none of it for this many ticks is stalled.
@@ -264,7 +265,14 @@ impl Term {
         let (is_finite, are_sinks): (_, Vec<_>) =
             (!plan.is_endless(), plan.stages().iter().map(StageInfo::is_sink).collect());
         let (term, locating) = (self.clone(), locator.clone());
+        let state = settings.state.as_deref().filter(|_| !is_finite && !plan.is_following());
+        let mark = state.map(|state| RunMark::of(state, &self.runner.name));
+        let was_killed = mark.as_ref().is_some_and(RunMark::is_set);
+        if let Some(Err(error)) = mark.as_ref().map(RunMark::set) {
+            self.report(Level::Warning, &error.into());
+        }
         let settings = Settings {
+            was_killed,
             interrupt: self.outdated.clone(),
             probe: Some(self.pipeline.probe.clone()),
             reporter: Arc::new(move |diagnostic| term.warn(&diagnostic, locating.problem(&diagnostic))),
@@ -286,6 +294,9 @@ impl Term {
             });
         });
         count(report.bytes);
+        if report.ending.is_ok() || (report.bytes == 0 && !was_killed) {
+            mark.iter().for_each(RunMark::clear);
+        }
         let has_written =
             report.stages.iter().zip(are_sinks).any(|(stage, is_sink)| is_sink && stage.sent > 0);
         *would_repeat = is_finite && (has_written || report.rejected > 0);

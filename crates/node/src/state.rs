@@ -1,4 +1,4 @@
-//! What the node itself keeps in the state folder: its lock, its token, and which pipelines are paused.
+//! What the node itself keeps in the state folder: its lock, its token, and which pipelines are paused or running.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::ErrorKind;
@@ -78,5 +78,27 @@ impl State {
 
     fn pause_mark(&self, pipeline: &str) -> PathBuf {
         self.folder.join("paused").join(pipeline)
+    }
+}
+
+/// An empty file that stays behind when a pipeline's run is killed.
+pub struct RunMark(PathBuf);
+
+impl RunMark {
+    pub fn of(state: &Path, pipeline: &str) -> Self {
+        Self(state.join("running").join(pipeline))
+    }
+
+    pub fn is_set(&self) -> bool {
+        self.0.exists()
+    }
+
+    pub fn set(&self) -> Result<()> {
+        write_whole(&self.0, "").map_err(|error| failed("write", &self.0, error))
+    }
+
+    /// A mark that stays only means that the next run looks at the ends of its outputs.
+    pub fn clear(&self) {
+        _ = fs::remove_file(&self.0);
     }
 }

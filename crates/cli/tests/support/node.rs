@@ -68,6 +68,12 @@ impl Node {
         wait_until(|| self.pipeline(name)["state"] == state);
     }
 
+    /// Whether the pipeline has delivered all that its topics hold.
+    pub fn has_drained(&self, name: &str) -> bool {
+        let sample = format!("weir_pipeline_unread_bytes{{pipeline=\"{name}\"}} 0\n");
+        self.send("GET /metrics", &[], "").1.contains(&sample)
+    }
+
     #[track_caller]
     pub fn becomes_ready(&self) {
         wait_until(|| self.send("GET /readyz", &[], "").0 == 200);

@@ -76,9 +76,13 @@ impl Running {
         wait_until(|| self.has_printed(fragment));
     }
 
+    pub fn has_said(&self, fragment: &str) -> bool {
+        self.text(1).contains(fragment)
+    }
+
     #[track_caller]
     pub fn says(&self, fragment: &str) {
-        wait_until(|| self.text(1).contains(fragment));
+        wait_until(|| self.has_said(fragment));
     }
 
     pub fn id(&self) -> u32 {

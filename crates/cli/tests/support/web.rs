@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
@@ -103,4 +104,39 @@ server.serve_forever()";
         certificates(folder);
         command.args([port.to_string(), wants_certificate.to_string()]);
     }))
+}
+
+/// A sink that keeps what it accepts, and answers 503 while it is down.
+pub struct Collector {
+    pub web: Web,
+    is_down: Arc<AtomicBool>,
+    accepted: Arc<Mutex<String>>,
+}
+
+impl Collector {
+    pub fn new() -> Self {
+        let (is_down, accepted) = (Arc::<AtomicBool>::default(), Arc::<Mutex<String>>::default());
+        let (outage, accepting) = (is_down.clone(), accepted.clone());
+        let web = Web::new(move |_, request| match outage.load(Relaxed) {
+            true => answer(503, &[], ""),
+            false => {
+                accepting.lock().push_str(&request.text());
+                answer(200, &[], "")
+            }
+        });
+        Self { web, is_down, accepted }
+    }
+
+    /// The operator that writes to it.
+    pub fn sink(&self) -> String {
+        format!("to {} write json", self.web.url("/"))
+    }
+
+    pub fn set_down(&self, is_down: bool) {
+        self.is_down.store(is_down, Relaxed);
+    }
+
+    pub fn accepted(&self) -> String {
+        self.accepted.lock().clone()
+    }
 }

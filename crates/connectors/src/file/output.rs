@@ -173,7 +173,7 @@ impl Output for FileOutput {
         }
         self.file()?.set_len(end)?;
         Ok(Some(format!(
-            "removed the half line that a killed run left in {name}; its event is written again"
+            "removed the half line that a killed run left in {name}; its event had not been acknowledged"
         )))
     }
 

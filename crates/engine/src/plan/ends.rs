@@ -20,6 +20,11 @@ impl Plan {
         topics
     }
 
+    /// Whether its source goes on from stored positions.
+    pub fn is_following(&self) -> bool {
+        self.segments[0].source.following().is_some()
+    }
+
     pub(super) fn check_ends(&self) -> Result<()> {
         let (topics, source) = (self.topics(), self.stages[0].span);
         if let Some(topic) = topics.feeds(&topics).filter(|_| self.segments[0].facts.endless) {
