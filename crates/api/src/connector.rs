@@ -298,6 +298,11 @@ pub trait Saver: Send + Sync {
         false
     }
 
+    /// Whether its objects are reached over a network.
+    fn is_remote(&self) -> bool {
+        false
+    }
+
     /// Whether its objects are topics.
     fn is_topic(&self) -> bool {
         false

@@ -7,6 +7,9 @@ use crate::FromWord;
 pub struct TopicPattern(String);
 
 impl TopicPattern {
+    /// How the names of sinks' queues begin. `*` passes over them, and no event can spell this, as its `%` is escaped.
+    pub const QUEUES: &str = "%queue.";
+
     pub fn new(pattern: &str) -> Self {
         Self(pattern.to_owned())
     }
@@ -24,7 +27,8 @@ impl TopicPattern {
             Some(stem) => {
                 topic.strip_prefix(stem).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
             }
-            None => self.is_wildcard() || self.0 == topic,
+            None if self.is_wildcard() => !topic.starts_with(Self::QUEUES),
+            None => self.0 == topic,
         }
     }
 }

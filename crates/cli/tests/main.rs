@@ -24,6 +24,7 @@ mod normalize;
 mod operators;
 mod packets;
 mod parquet;
+mod queues;
 mod registry;
 mod rejects;
 mod release_post;

@@ -80,6 +80,10 @@ impl Saver for Uploads {
     fn is_whole(&self) -> bool {
         true
     }
+
+    fn is_remote(&self) -> bool {
+        true
+    }
 }
 
 #[derive(Clone)]

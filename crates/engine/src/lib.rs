@@ -22,7 +22,7 @@ mod worker;
 pub use backoff::retry_delay;
 pub use checkpoint::Checkpoint;
 pub use counts::{StageCounts, Tally};
-pub use plan::{Plan, StageInfo};
+pub use plan::{Plan, SinkFacts, StageInfo};
 pub use probe::{Probe, Tap};
 pub use run::{ALL_REJECTED, Ending, Progress, Remains, Report, run};
 pub use settings::{CheckpointStore, Reporter, Settings};

@@ -6,6 +6,7 @@ mod api;
 mod log;
 mod node;
 mod problem;
+mod queues;
 mod runner;
 mod scaffold;
 mod serve;

@@ -12,7 +12,7 @@ use weir_engine::Settings;
 use crate::runner::{Runner, Status};
 use crate::stack::check_name;
 use crate::state::State;
-use crate::{Folder, Level, Log, Problem, Stack};
+use crate::{Folder, Level, Log, Problem, Stack, queues};
 
 pub struct Node {
     pub folder: Folder,
@@ -132,13 +132,23 @@ impl Node {
     }
 
     /// Returns how many pipelines it has touched. It waits for none of them.
-    fn apply(&self, stack: Stack) -> Result<usize, Refusal> {
+    fn apply(&self, mut stack: Stack) -> Result<usize, Refusal> {
+        if let Err(problem) = queues::arrange(&mut stack, &self.state.folder) {
+            self.log.report(Level::Error, None, &problem);
+            *self.problems.lock() = vec![*problem];
+            return Err(Refusal::Failed(Diagnostic::error(
+                "the sinks' queues cannot be set up; see the log",
+            )));
+        }
         let (mut runners, mut changes) = (self.runners.lock().clone(), 0);
         runners.retain(|_, runner| !runner.has_ended());
         for (name, runner) in &runners {
             if let Some(old) = runner.status().filter(|_| !stack.pipelines.contains_key(name)) {
                 self.log.say(Level::Info, Some(name), "removed");
-                if old.pipeline.is_endless && old.pipeline.topics.subscribes.is_some() {
+                if old.pipeline.is_endless
+                    && old.pipeline.topics.subscribes.is_some()
+                    && !old.pipeline.is_delivery()
+                {
                     let kept = format!("its topics keep events for it until `weir topics forget {name}`");
                     self.log.say(Level::Warning, Some(name), &kept);
                 }
@@ -166,6 +176,11 @@ impl Node {
             }
         }
         *self.runners.lock() = runners;
+        if changes > 0 || self.statuses().is_empty() {
+            for warning in queues::abandoned(&self.state.folder, |name| self.status(name).is_some()) {
+                self.log.report(Level::Warning, None, &warning.into());
+            }
+        }
         *self.hosts.lock() = stack.config.hosts;
         let problems: Vec<Problem> = outcome.clone().err().map(Problem::from).into_iter().collect();
         problems.iter().for_each(|problem| self.log.report(Level::Error, None, problem));

@@ -4,11 +4,13 @@ mod bridge;
 mod build;
 mod ends;
 mod explain;
+mod split;
 mod stubs;
 
 use std::sync::Arc;
 
 pub use bridge::Bridge;
+pub use split::SinkFacts;
 use weir_api::{
     AnyOperator, CodecDef, Demand, Expr, Fields, Reader, Registry, Result, Secrets, Source, SourceFacts,
     Span, Target, Transform, Watch, Writer,
@@ -113,6 +115,11 @@ impl Plan {
     /// Checks a pipeline without touching its sources or sinks. Open ends become standard input and
     /// output, as JSON. `secrets` gathers what messages must leave out, also when this fails.
     pub fn new(text: &str, registry: Arc<Registry>, secrets: Arc<Secrets>) -> Result<Self> {
+        let plan = Self::of_any_ends(text, registry, secrets)?;
+        plan.check_ends().map(|()| plan)
+    }
+
+    fn of_any_ends(text: &str, registry: Arc<Registry>, secrets: Arc<Secrets>) -> Result<Self> {
         let compiled = weir_api::compile(text, &registry, &secrets)?;
         let (segments, stages, endless) = build::plan(compiled.block, &secrets.blank(text), &registry)?;
         let mut without_source = secrets.blank(text);
@@ -120,7 +127,7 @@ impl Plan {
         let ends_source = |word: &&str| ["read", "|"].contains(word);
         let reading = without_source[source.clone()].split_whitespace().skip_while(|word| !ends_source(word));
         without_source.replace_range(source, &reading.collect::<Vec<_>>().join(" "));
-        let plan = Self {
+        Ok(Self {
             without_source,
             registry,
             secrets,
@@ -129,8 +136,7 @@ impl Plan {
             watches: compiled.watches,
             reads_schema: compiled.reads_schema,
             endless,
-        };
-        plan.check_ends().map(|()| plan)
+        })
     }
 
     /// Tells every stage what the later ones use.

@@ -3,7 +3,7 @@
 use weir_api::{Diagnostic, Result, Source, Target};
 
 use super::build::{OPEN_END, OPEN_START};
-use super::{Action, Node, Plan, Reading, SinkPlan, StageInfo};
+use super::{Action, Node, Plan, Reading, Segment, SinkPlan, StageInfo};
 
 impl Plan {
     /// The first is the source.
@@ -48,17 +48,22 @@ impl Plan {
     pub fn replace_sinks(&mut self, mut replace: impl FnMut(&StageInfo) -> Target) -> Result<()> {
         let json = self.registry.format("json").and_then(|format| format.writer.as_ref());
         let json = json.ok_or_else(|| Diagnostic::error("there is no JSON writer"))?;
-        let mut sinks = Vec::new();
-        for segment in &mut self.segments {
-            let own = segment.nodes.len() - usize::from(segment.bridge.is_some());
-            find_sinks(&mut segment.nodes[..own], &mut sinks);
-        }
-        for (stage, sink) in sinks {
+        for (stage, sink) in sinks_of(&mut self.segments) {
             let writer = sink.writer.is_some().then(|| json.with_defaults(&self.registry)).transpose()?;
             *sink = SinkPlan { writer, codec: None, target: replace(&self.stages[stage]) };
         }
         Ok(())
     }
+}
+
+/// Each with its stage. A bridge is not a sink.
+pub(super) fn sinks_of(segments: &mut [Segment]) -> Vec<(usize, &mut SinkPlan)> {
+    let mut sinks = Vec::new();
+    for segment in segments {
+        let own = segment.nodes.len() - usize::from(segment.bridge.is_some());
+        find_sinks(&mut segment.nodes[..own], &mut sinks);
+    }
+    sinks
 }
 
 fn find_sinks<'p>(nodes: &'p mut [Node], found: &mut Vec<(usize, &'p mut SinkPlan)>) {

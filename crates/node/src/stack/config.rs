@@ -2,16 +2,19 @@
 
 use serde_json::{Map, Value};
 use weir_api::{Context, Diagnostic, Result, json, read_whole};
+use weir_engine::Plan;
 
 use super::folder::{CONFIG, Folder};
 
-const KEYS: [&str; 4] = ["listen", "hosts", "variables", "environments"];
+const KEYS: [&str; 5] = ["listen", "hosts", "queue_size", "variables", "environments"];
 
 #[derive(Default)]
 pub struct Config {
     pub listen: Option<String>,
     /// The names under which the API may be called, beside its addresses.
     pub hosts: Vec<String>,
+    /// The most that each sink's queue holds, if not what any topic does.
+    queue_size: Option<String>,
     /// With those of the chosen environment laid over them.
     variables: Map<String, Value>,
 }
@@ -19,7 +22,9 @@ pub struct Config {
 impl Config {
     pub(super) fn parse(text: &str, folder: &Folder) -> Result<Self> {
         let parsed = read_yaml(text, folder).and_then(|keys| Self::of(keys, folder.environment.as_deref()));
-        parsed.map_err(|error| error.about(&folder.show(CONFIG)))
+        parsed
+            .and_then(|config| config.check_queue_size(folder))
+            .map_err(|error| error.about(&folder.show(CONFIG)))
     }
 
     fn of(mut keys: Map<String, Value>, chosen: Option<&str>) -> Result<Self> {
@@ -28,11 +33,11 @@ impl Config {
             return Err(error.help(format!("choose from {}", KEYS.join(", "))).suggest(key, KEYS));
         }
         let mut take = |key: &str| keys.remove(key).unwrap_or_default();
-        let listen = match take("listen") {
+        let [listen, queue_size] = ["listen", "queue_size"].map(|key| match take(key) {
             Value::Null => None,
-            Value::String(address) => Some(address),
+            Value::String(word) => Some(word),
             other => Some(other.to_string()),
-        };
+        });
         let hosts = serde_json::from_value::<Option<Vec<String>>>(take("hosts")).map_err(|_| {
             Diagnostic::error("`hosts` must be a list of names").help("write `hosts: [a.example]`")
         })?;
@@ -47,7 +52,20 @@ impl Config {
             let own = variables_in(own, &format!("environments.{name}"))?;
             variables.extend(own.into_iter().filter(|_| chosen == Some(&name)));
         }
-        Ok(Self { listen, hosts: hosts.unwrap_or_default(), variables })
+        Ok(Self { listen, hosts: hosts.unwrap_or_default(), queue_size, variables })
+    }
+
+    /// The operator that fills a sink's queue. No later subscriber will want what the sink has had.
+    pub(crate) fn filling(&self, topic: &str) -> String {
+        let size = self.queue_size.as_deref().map(|size| format!(" --max-size {}", literal(&size.into())));
+        format!("publish \"{topic}\" --max-age 1m{}", size.unwrap_or_default())
+    }
+
+    fn check_queue_size(self, folder: &Folder) -> Result<Self> {
+        match Plan::new(&self.filling("queue"), folder.registry.clone(), Default::default()) {
+            Ok(_) => Ok(self),
+            Err(error) => Err(Diagnostic::error(error.message()).about("`queue_size`")),
+        }
     }
 
     /// A `let` for each variable.

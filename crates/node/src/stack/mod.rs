@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub use config::Config;
 pub use folder::{Files, Folder, check_name, failed, program_text, write_whole};
-pub use pipeline::Pipeline;
+pub use pipeline::{Pipeline, Queue, Sink};
 use program::Prelude;
 use weir_api::{Diagnostic, STACK};
 

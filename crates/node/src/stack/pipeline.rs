@@ -9,6 +9,7 @@ use super::Folder;
 use super::program::{Prelude, Program};
 use crate::Problem;
 
+#[derive(Clone)]
 pub struct Pipeline {
     pub name: String,
     /// Its file, with stars for the secrets.
@@ -18,12 +19,42 @@ pub struct Pipeline {
     pub probe: Arc<Probe>,
     pub topics: Topics,
     pub is_endless: bool,
+    /// Those that can have a queue.
+    pub sinks: Vec<Sink>,
+    part: Part,
     text: String,
     /// All of the stack that it depends on.
     essence: String,
     prelude: Arc<Prelude>,
     path: String,
     registry: Arc<Registry>,
+}
+
+#[derive(Clone)]
+pub struct Sink {
+    pub stage: usize,
+    /// Of its text, which may spell a secret out.
+    pub digest: String,
+    /// It is remote, and would hold other sinks back.
+    pub needs_queue: bool,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Queue {
+    /// The sink's stage.
+    pub stage: usize,
+    /// The name of the pipeline that delivers to it.
+    pub name: String,
+    /// As [`Plan::split_off`] takes it.
+    pub text: String,
+}
+
+/// How much of its file a pipeline runs.
+#[derive(Clone, PartialEq, Eq)]
+enum Part {
+    /// All but the sinks behind these queues.
+    Main(Vec<Queue>),
+    Delivery(Queue),
 }
 
 /// Puts the diagnostics of one plan in their places.
@@ -50,16 +81,14 @@ impl Pipeline {
         folder: &Folder,
     ) -> Result<Self, Box<Problem>> {
         let path = folder.show(Folder::path_of(name));
-        let (plan, Locator { program, secrets }) =
+        let (mut plan, Locator { program, secrets }) =
             plan(prelude.before(path.clone(), text), &folder.registry)?;
         Ok(Self {
             name: name.to_owned(),
             shown: secrets.mask(&secrets.blank(&program.text)[program.own().1]),
-            stages: plan
-                .stages()
-                .iter()
-                .map(|stage| (stage.name.clone(), secrets.mask(&stage.text)))
-                .collect(),
+            stages: stages_of(&plan, &secrets),
+            sinks: sinks_of(&mut plan, &program),
+            part: Part::Main(Vec::new()),
             probe: Arc::new(Probe::new(&plan)),
             topics: plan.topics(),
             is_endless: plan.is_endless(),
@@ -73,11 +102,41 @@ impl Pipeline {
 
     /// A plan serves one run. Each looks the secrets up anew.
     pub fn plan(&self) -> Result<(Plan, Locator), Box<Problem>> {
-        plan(self.prelude.before(self.path.clone(), &self.text), &self.registry)
+        let (mut plan, locator) = plan(self.prelude.before(self.path.clone(), &self.text), &self.registry)?;
+        let mut split_off = |queue: &Queue| {
+            plan.split_off(queue.stage, &queue.text).map_err(|error| Box::new(locator.problem(&error)))
+        };
+        match &self.part {
+            Part::Main(queues) => queues.iter().try_for_each(|queue| split_off(queue).map(drop))?,
+            Part::Delivery(queue) => plan = split_off(queue)?,
+        }
+        Ok((plan, locator))
+    }
+
+    /// The pipeline that fills these queues, and one for each that delivers from it.
+    pub fn split(&self, queues: Vec<Queue>) -> Result<Vec<Self>, Box<Problem>> {
+        let mut parts: Vec<_> =
+            queues.iter().map(|queue| (queue.name.clone(), Part::Delivery(queue.clone()))).collect();
+        parts.push((self.name.clone(), Part::Main(queues)));
+        let make = |(name, part)| {
+            let mut made = Self { name, part, ..self.clone() };
+            let (plan, locator) = made.plan()?;
+            (made.stages, made.topics) = (stages_of(&plan, &locator.secrets), plan.topics());
+            made.probe = Arc::new(Probe::new(&plan));
+            if made.is_delivery() {
+                made.shown = made.stages.iter().map(|(_, text)| &**text).collect::<Vec<_>>().join(" | ");
+            }
+            Ok(made)
+        };
+        parts.into_iter().map(make).collect()
+    }
+
+    pub fn is_delivery(&self) -> bool {
+        matches!(self.part, Part::Delivery(_))
     }
 
     pub fn does_the_same_as(&self, other: &Self) -> bool {
-        self.essence == other.essence
+        self.essence == other.essence && self.part == other.part
     }
 
     /// Whether a text has a word in which [`shown`](Self::shown) has put stars for a secret.
@@ -85,6 +144,29 @@ impl Pipeline {
         let mut words = self.shown.split_whitespace();
         words.any(|word| word.contains("***") && !self.text.contains(word) && text.contains(word))
     }
+}
+
+fn stages_of(plan: &Plan, secrets: &Secrets) -> Vec<(String, String)> {
+    plan.stages().iter().map(|stage| (stage.name.clone(), secrets.mask(&stage.text))).collect()
+}
+
+/// Sinks that are written alike are left out: after an edit, nothing would say which queue is whose.
+fn sinks_of(plan: &mut Plan, program: &Program) -> Vec<Sink> {
+    let all = plan.sinks();
+    let digest_of = |stage: usize| {
+        let words: Vec<_> = program.text[plan.stages()[stage].span.range()].split_whitespace().collect();
+        format!("{:032x}", xxhash_rust::xxh3::xxh3_128(words.join(" ").as_bytes()))
+    };
+    let digests: Vec<_> = all.iter().map(|sink| digest_of(sink.stage)).collect();
+    let is_unique = |digest: &String| digests.iter().filter(|other| *other == digest).count() == 1;
+    (all.iter().zip(&digests))
+        .filter(|(sink, digest)| plan.is_endless() && sink.can_be_queued && is_unique(digest))
+        .map(|(sink, digest)| Sink {
+            stage: sink.stage,
+            digest: digest.clone(),
+            needs_queue: sink.is_remote && all.len() > 1,
+        })
+        .collect()
 }
 
 fn plan(program: Program, registry: &Arc<Registry>) -> Result<(Plan, Locator), Box<Problem>> {
