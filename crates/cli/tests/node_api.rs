@@ -1,10 +1,9 @@
 //! The node's HTTP API.
 
-use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
-use tokio_tungstenite::tungstenite::{Message, client};
+use tokio_tungstenite::tungstenite::Message;
 
 use crate::support::binary::{Folder, SECRET};
 use crate::support::node::tell;
@@ -94,7 +93,11 @@ fn every_described_operation_is_answered() {
         for (method, operation) in methods.as_object().unwrap().iter().filter(|(key, _)| *key != "parameters")
         {
             node.call("PUT", "pipelines/p", text);
-            let line = format!("{} {}", method.to_uppercase(), path.replace("{name}", "p"));
+            let line = format!(
+                "{} {}",
+                method.to_uppercase(),
+                path.replace("{name}", "p").replace("{topic}", "t").replace("{pattern}", "t")
+            );
             let (status, body) = node.send(&line, &[&bearer], if method == "put" { text } else { "" });
             let is_described = !operation["responses"][status.to_string()].is_null();
             assert!(is_described || body.contains("a tap is a WebSocket"), "{line}: {status} {body}");
@@ -161,12 +164,7 @@ fn a_tap_shows_whole_events_that_meet_its_filter_until_the_pipeline_goes() {
         let (status, refusal) = node.call("GET", &format!("pipelines/p/tap?{query}"), "");
         assert!(status == 400 && refusal["error"].as_str().unwrap().contains(&query[..5]), "{refusal}");
     }
-    let open = |query: &str| {
-        let url = format!("ws://127.0.0.1:{}/api/v1/pipelines/p/tap?token={}&{query}", node.port, node.token);
-        let stream = TcpStream::connect(("127.0.0.1", node.port)).unwrap();
-        stream.set_read_timeout(Some(std::time::Duration::from_secs(30))).unwrap();
-        client(url, stream).unwrap().0
-    };
+    let open = |query: &str| node.tap(&format!("pipelines/p/tap?{query}"));
     let (mut filtered, mut all) = (open("stage=0&where=user+%3D%3D+%22b%22"), open(""));
     tell(port, "{\"n\":1,\"user\":\"a\"}\n{\"n\":2,\"user\":\"b\"}\n");
     assert_eq!(filtered.read().unwrap(), Message::text(r#"{"event":{"n":2,"user":"b"}}"#));
@@ -178,4 +176,51 @@ fn a_tap_shows_whole_events_that_meet_its_filter_until_the_pipeline_goes() {
     while !all.read().unwrap().to_text().unwrap().starts_with("{\"missed\":") {}
     node.call("DELETE", "pipelines/p", "");
     while !filtered.read().unwrap().is_close() {}
+}
+
+#[test]
+fn a_push_adds_all_of_its_events_or_none() {
+    let folder = Folder::new();
+    folder.write("s/weir.yaml", "");
+    let gzip = |name: &str, text: String| {
+        folder.write(name, text);
+        folder.command("gzip", &["-c", name]).output().unwrap().stdout
+    };
+    let (packed, bomb) = (gzip("small", numbered([3])), gzip("large", " ".repeat(17 << 20)));
+    let node = folder.serve(&[]);
+    let push = |body: &[u8]| node.call("POST", "topics/t/events?max-size=10Gi&max-age=30d", body);
+    assert_eq!(push(br#"[{"n":1},{"n":2}]"#), (200, json!({"accepted": 2})));
+    assert_eq!(push(&packed), (200, json!({"accepted": 1})));
+    for (body, status, reason) in [
+        (&b"{\"n\":8}\n{bad\n{\"n\":9}\n"[..], 400, "line 2"),
+        (b"{\"n\":", 400, "line 1"),
+        (&packed[..packed.len() - 5], 400, "cut off"),
+        (&bomb, 413, "16 MiB"),
+    ] {
+        let (got, refusal) = push(body);
+        assert!(got == status && refusal["error"].as_str().unwrap().contains(reason), "{got} {refusal}");
+    }
+    for path in ["../events", "a%2Fb/events", "${n}/events", "_/events", "t/events?max-age=1d+--drop-unread"]
+    {
+        assert_eq!(node.call("POST", &format!("topics/{path}"), numbered([7])).0, 400, "{path}");
+    }
+    assert_eq!(node.send("POST /api/v1/topics/t/events", &[], "").0, 401);
+    drop(node);
+    assert_eq!(folder.feed(&["--state", "s/.weir", "subscribe * --once"], "").stdout, numbered(1..4));
+}
+
+#[test]
+fn a_tap_on_topics_shows_what_is_new_and_holds_nothing_back() {
+    let folder = Folder::new();
+    folder.write("s/weir.yaml", "");
+    let node = folder.serve(&[]);
+    let push = |topic: &str, n| node.call("POST", &format!("topics/{topic}/events"), numbered([n])).0;
+    assert_eq!(push("a.old", 1), 200);
+    let mut tap = node.tap("topics/a.*/tap?where=n+!%3D+3");
+    assert_eq!([push("b", 2), push("a.old", 3), push("a.old", 4)], [200; 3]);
+    assert_eq!(tap.read().unwrap(), Message::text(r#"{"event":{"n":4}}"#));
+    folder.feed(&["--state", "s/.weir", "publish a.new"], &numbered([5])).ends(0, "");
+    assert_eq!(tap.read().unwrap(), Message::text(r#"{"event":{"n":5}}"#));
+    assert!(!folder.files().iter().any(|file| file.ends_with(".mark")));
+    assert!(node.call("GET", "topics/..%2Fx/tap", "").1["error"].as_str().unwrap().contains("pattern"));
 }

@@ -8,9 +8,11 @@ mod disk;
 mod lines;
 mod publish;
 mod subscribe;
+mod watch;
 
 pub use broker::{Broker, Content, Delivery, Publisher, Request, Retention, Subscription};
 pub use disk::{Disk, SubscriberStatus, TopicStatus};
+pub use watch::Watcher;
 use weir_api::OperatorDef;
 
 pub fn operators() -> Vec<OperatorDef> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use weir_api::{
     Batch, Context, Decoder, Diagnostic, Events, Fault, Following, Inlet, OperatorDef, Options, Reader,
-    Rejection, Result, Source, SourceFacts, Start, Step, TopicPattern,
+    Registry, Rejection, Result, Source, SourceFacts, Start, Step, TopicPattern,
 };
 
 use crate::{Content, Delivery, Request, broker, lines};
@@ -41,12 +41,13 @@ impl Options for Json {
     }
 
     fn bind(args: &weir_api::Args) -> Result<Self> {
-        let registry = args.scope.registry();
-        let part = registry.format("json").and_then(|format| format.reader.as_ref());
-        part.ok_or_else(|| Diagnostic::error("topics need the format `json`"))?
-            .with_defaults(registry)
-            .map(Self)
+        json_reader(args.scope.registry()).map(Self)
     }
+}
+
+pub fn json_reader(registry: &Registry) -> Result<Arc<dyn Reader>> {
+    let part = registry.format("json").and_then(|format| format.reader.as_ref());
+    part.ok_or_else(|| Diagnostic::error("topics need the format `json`"))?.with_defaults(registry)
 }
 
 pub fn definition() -> OperatorDef {
@@ -96,7 +97,7 @@ impl Source for Subscriber {
             (broker::of(inlet.state())?.subscribe(request, &cursor)?, Spare::default());
         while !run.is_stopping() {
             let Some(Delivery { topic, content, position, ack }) = subscription.next(IDLE)? else { continue };
-            let stretch = Stretch { content, json: self.json.clone(), decoder: None, spare: spare.clone() };
+            let stretch = Stretch::new(content, &self.json, &spare);
             inlet.give_until(Box::new(stretch), &topic, position, ack)?;
         }
         Ok(())
@@ -104,13 +105,19 @@ impl Source for Subscriber {
 }
 
 /// Decoders that no worker is using. They are worth keeping for the shapes that they have learnt.
-type Spare = Arc<Mutex<Vec<Box<dyn Decoder>>>>;
+pub type Spare = Arc<Mutex<Vec<Box<dyn Decoder>>>>;
 
-struct Stretch {
+pub struct Stretch {
     content: Content,
     json: Arc<dyn Reader>,
     decoder: Option<Box<dyn Decoder>>,
     spare: Spare,
+}
+
+impl Stretch {
+    pub fn new(content: Content, json: &Arc<dyn Reader>, spare: &Spare) -> Self {
+        Self { content, json: json.clone(), decoder: None, spare: spare.clone() }
+    }
 }
 
 impl Batch for Stretch {

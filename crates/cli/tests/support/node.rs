@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use serde_json::Value;
+use tokio_tungstenite::tungstenite::{WebSocket, client};
 
 use super::binary::Folder;
 use super::running::Running;
@@ -40,23 +41,31 @@ impl Folder {
 
 impl Node {
     /// `line` is such as `GET /`. Returns the status and the body.
-    pub fn send(&self, line: &str, headers: &[&str], body: &str) -> (u16, String) {
+    pub fn send(&self, line: &str, headers: &[&str], body: impl AsRef<[u8]>) -> (u16, String) {
+        let body = body.as_ref();
         let mut head = format!("{line} HTTP/1.1\r\nConnection: close\r\n");
         let defaults = [format!("Host: 127.0.0.1:{}", self.port), format!("Content-Length: {}", body.len())];
         let is_given = |default: &&str| headers.iter().any(|header| header.starts_with(&default[..5]));
         let defaults = defaults.iter().map(String::as_str).filter(|default| !is_given(default));
         head.extend(defaults.chain(headers.iter().copied()).flat_map(|header| [header, "\r\n"]));
         let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", self.port)).unwrap(), String::new());
-        stream.write_all(format!("{head}\r\n{body}").as_bytes()).unwrap();
+        stream.write_all(&[head.as_bytes(), b"\r\n", body].concat()).unwrap();
         stream.read_to_string(&mut answer).unwrap();
         (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.to_owned())
     }
 
     /// `path` follows `/api/v1/`.
-    pub fn call(&self, method: &str, path: &str, body: &str) -> (u16, Value) {
+    pub fn call(&self, method: &str, path: &str, body: impl AsRef<[u8]>) -> (u16, Value) {
         let token = format!("Authorization: Bearer {}", self.token);
         let (status, body) = self.send(&format!("{method} /api/v1/{path}"), &[&token], body);
         (status, serde_json::from_str(&body).unwrap_or_default())
+    }
+
+    /// `path` follows `/api/v1/`, and has a query.
+    pub fn tap(&self, path: &str) -> WebSocket<TcpStream> {
+        let stream = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
+        stream.set_read_timeout(Some(std::time::Duration::from_secs(30))).unwrap();
+        client(format!("ws://127.0.0.1:{}/api/v1/{path}&token={}", self.port, self.token), stream).unwrap().0
     }
 
     pub fn pipeline(&self, name: &str) -> Value {

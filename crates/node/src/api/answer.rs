@@ -44,6 +44,10 @@ impl Failure {
         Self { status, message: message.into(), problems: Vec::new() }
     }
 
+    pub fn bad(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
     pub fn because(self, problems: Vec<Problem>) -> Self {
         Self { problems, ..self }
     }

@@ -1,8 +1,10 @@
 //! The HTTP API. `openapi.json` describes it.
 
 mod answer;
+mod body;
 mod guard;
 mod metrics;
+mod push;
 mod routes;
 mod tap;
 
@@ -23,6 +25,8 @@ use crate::{Letters, Level};
 
 /// More clients wait until one has left.
 const MOST_CONNECTIONS: usize = 256;
+/// Each holds its body in memory. More wait for their turn.
+const MOST_PUSHES: usize = 8;
 const MOST_TAPS: usize = 16;
 /// How long a client may take over a request's head, or its body.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -33,6 +37,7 @@ struct Api {
     guard: Guard,
     letters: Letters,
     taps: Arc<Semaphore>,
+    pushes: Arc<Semaphore>,
 }
 
 /// Takes `[HOST:]PORT`. With no host it is loopback.
@@ -61,7 +66,8 @@ pub fn link(mut address: SocketAddr, token: &str) -> String {
 /// Answers requests for as long as the process lives.
 pub fn start(listener: TcpListener, node: Arc<Node>, token: &str, letters: Letters) -> Result<()> {
     let guard = Guard::new(token, listener.local_addr()?.ip().is_loopback());
-    let api = Arc::new(Api { node, guard, letters, taps: Arc::new(Semaphore::new(MOST_TAPS)) });
+    let [taps, pushes] = [MOST_TAPS, MOST_PUSHES].map(|count| Arc::new(Semaphore::new(count)));
+    let api = Arc::new(Api { node, guard, letters, taps, pushes });
     let _inside = weir_net::runtime().enter();
     listener.set_nonblocking(true)?;
     tokio::spawn(accept(tokio::net::TcpListener::from_std(listener)?, api));

@@ -3,12 +3,14 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use http_body_util::{BodyExt, LengthLimitError, Limited};
-use hyper::body::{Body, Incoming};
-use hyper::{Request, StatusCode, Uri};
+use bytes::Bytes;
+use hyper::body::Incoming;
+use hyper::{Method, Request, StatusCode, Uri};
 use serde_json::{Value, json};
 
 use super::answer::{Answer, Failure, JSON, answer, json};
+use super::body::read;
+use super::push::LARGEST_PUSH;
 use super::{Api, PATIENCE, metrics};
 use crate::Level;
 use crate::node::Refusal;
@@ -35,13 +37,30 @@ impl Api {
         let is_open = matches!(request.uri().path(), "/healthz" | "/readyz" | "/metrics");
         self.guard.admit(&request, is_open, &self.node.hosts.lock())?;
         let (head, body) = request.into_parts();
-        let body = if is_open { String::new() } else { read(body).await? };
+        let (body, turn) = if is_open {
+            (Bytes::new(), None)
+        } else if head.method == Method::POST && head.uri.path().starts_with("/api/v1/topics/") {
+            let turn =
+                tokio::time::timeout(PATIENCE, self.pushes.clone().acquire_owned()).await.map_err(|_| {
+                    Failure::new(
+                        StatusCode::TOO_MANY_REQUESTS,
+                        "other pushes are waiting; send this again later",
+                    )
+                })?;
+            (read(body, LARGEST_PUSH).await?, Some(turn))
+        } else {
+            (read(body, LARGEST_BODY).await?, None)
+        };
         // Routes read files and wait for locks, which the threads that move bytes must not do.
-        let routed = tokio::task::spawn_blocking(move || self.route(Request::from_parts(head, body))).await;
+        let routed = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            self.route(Request::from_parts(head, body))
+        })
+        .await;
         routed.unwrap_or_else(|_| Err(Refusal::Failed(crate::runner::own_fault()).into()))
     }
 
-    fn route(&self, request: Request<String>) -> Result<Answer, Failure> {
+    fn route(&self, request: Request<Bytes>) -> Result<Answer, Failure> {
         let (node, method, uri) = (&self.node, request.method().clone(), request.uri().clone());
         let (path, ok): (Vec<_>, _) = (uri.path().split('/').skip(1).collect(), StatusCode::OK);
         let status = |name| node.status(name).ok_or(Refusal::Unknown);
@@ -56,7 +75,9 @@ impl Api {
             ("GET", ["api", "v1", "rejects"]) => self.rejects(&uri),
             ("GET", ["api", "v1", "pipelines", name]) => one(ok, name),
             ("PUT", ["api", "v1", "pipelines", name]) => {
-                let is_new = node.edit(name, Some(request.body()))?;
+                let text = str::from_utf8(request.body())
+                    .map_err(|_| Failure::new(StatusCode::BAD_REQUEST, "the body is not UTF-8"))?;
+                let is_new = node.edit(name, Some(text))?;
                 one(if is_new { StatusCode::CREATED } else { ok }, name)
             }
             ("DELETE", ["api", "v1", "pipelines", name]) => {
@@ -66,7 +87,11 @@ impl Api {
                 node.set_paused(name, *action == "pause")?;
                 one(ok, name)
             }
-            ("GET", ["api", "v1", "pipelines", name, "tap"]) => self.tap(status(name)?.pipeline, request),
+            ("GET", ["api", "v1", "pipelines", name, "tap"]) => {
+                self.tap_stage(status(name)?.pipeline, request)
+            }
+            ("GET", ["api", "v1", "topics", pattern, "tap"]) => self.tap_topics(pattern, request),
+            ("POST", ["api", "v1", "topics", topic, "events"]) => self.push(topic, &request),
             _ => Err(Failure::new(
                 StatusCode::NOT_FOUND,
                 "nothing answers this method and path; /api/v1/openapi.json lists what does",
@@ -109,24 +134,6 @@ impl Api {
         (self.letters)(&self.node.state.folder, &mut visit).map_err(Refusal::Failed)?;
         let letters: Vec<_> = kept.into_iter().map(|(letter, _)| letter).collect();
         Ok(json(StatusCode::OK, &json!({"total": total, "rejects": letters})))
-    }
-}
-
-async fn read(body: Incoming) -> Result<String, Failure> {
-    let too_large =
-        || Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "the body is larger than the limit of 1 MiB");
-    if body.size_hint().lower() > LARGEST_BODY as u64 {
-        return Err(too_large());
-    }
-    match tokio::time::timeout(PATIENCE, Limited::new(body, LARGEST_BODY).collect()).await {
-        Ok(Ok(whole)) => String::from_utf8(whole.to_bytes().into())
-            .map_err(|_| Failure::new(StatusCode::BAD_REQUEST, "the body is not UTF-8")),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
-        Ok(Err(_)) => Err(Failure::new(StatusCode::BAD_REQUEST, "the body is cut off")),
-        Err(_) => Err(Failure::new(
-            StatusCode::REQUEST_TIMEOUT,
-            "the body took longer than the limit of 10 seconds",
-        )),
     }
 }
 

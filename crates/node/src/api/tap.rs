@@ -1,10 +1,11 @@
-//! A live view of one stage's events, over a WebSocket. It drops events rather than slow the pipeline.
+//! A live view of the events of a stage or of topics, over a WebSocket. It drops events rather than slow the pipeline.
 
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::future::{Either, select};
 use futures_util::{SinkExt, StreamExt};
 use hyper::upgrade::OnUpgrade;
@@ -16,13 +17,20 @@ use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
-use weir_api::{Context, Events, Excerpt, Registry, Secrets, Step, Transform, Value, json};
+use weir_api::{
+    Context, Diagnostic, Events, Excerpt, Fault, FromWord, Registry, STACK, Secrets, Step, TopicPattern,
+    Transform, Value, json,
+};
 use weir_engine::Tap;
+use weir_topic::Watcher;
 
 use super::answer::{Answer, Failure};
+use super::push::plain;
 use super::routes::parameter;
 use super::{Api, MOST_TAPS, PATIENCE};
 use crate::Problem;
+use crate::node::Refusal;
+use crate::runner::own_fault;
 use crate::stack::{Pipeline, with_deep_stack};
 
 /// What may wait for a slow client.
@@ -67,21 +75,63 @@ impl Tap for Viewer {
 }
 
 impl Api {
-    pub(super) fn tap(
+    pub(super) fn tap_stage(
         &self,
         pipeline: Arc<Pipeline>,
-        mut request: Request<String>,
+        request: Request<Bytes>,
     ) -> Result<Answer, Failure> {
-        let bad = |message: String| Failure::new(StatusCode::BAD_REQUEST, message);
         let last = pipeline.stages.len() - 1;
         let stage = parameter(request.uri(), "stage").map_or(Some(last), |word| word.parse().ok());
         let stage = stage.filter(|stage| *stage <= last);
-        let stage = stage.ok_or_else(|| bad(format!("`stage` must be a number from 0 to {last}")))?;
+        let stage =
+            stage.ok_or_else(|| Failure::bad(format!("`stage` must be a number from 0 to {last}")))?;
+        let node = self.node.clone();
+        self.tap(request, |tap| {
+            pipeline.probe.tap(stage, &tap);
+            Ok(move || node.status(&pipeline.name).is_some_and(|now| Arc::ptr_eq(&now.pipeline, &pipeline)))
+        })
+    }
+
+    /// A thread reads the topics for as long as the client is there.
+    pub(super) fn tap_topics(&self, pattern: &str, request: Request<Bytes>) -> Result<Answer, Failure> {
+        let pattern = pattern.replace("%2A", "*").replace("%2a", "*");
+        plain(pattern.trim_end_matches('*'), "a pattern, before its star,")?;
+        let pattern =
+            TopicPattern::from_word(&pattern).map_err(|wanted| Failure::bad(format!("expected {wanted}")))?;
+        let node = self.node.clone();
+        self.tap(request, |tap| {
+            let (tap, (begun, has_begun)) = (Arc::downgrade(&tap), std::sync::mpsc::channel());
+            let watch = move || {
+                let mut watcher = Watcher::new(&node.state.folder, pattern, &node.folder.registry)?;
+                _ = begun.send(());
+                while let Some(tap) = tap.upgrade() {
+                    watcher.show(LOOK, |events| tap.see(events))?;
+                }
+                Ok::<_, Fault>(())
+            };
+            let thread = std::thread::Builder::new().stack_size(STACK).spawn(watch)?;
+            if has_begun.recv().is_err() {
+                return Err(thread
+                    .join()
+                    .ok()
+                    .and_then(Result::err)
+                    .map_or_else(own_fault, Fault::into_error));
+            }
+            Ok(move || !thread.is_finished())
+        })
+    }
+
+    /// `attach` makes events reach the tap, and returns a test of whether more can come.
+    fn tap<F: Fn() -> bool + Send + 'static>(
+        &self,
+        mut request: Request<Bytes>,
+        attach: impl FnOnce(Arc<dyn Tap>) -> Result<F, Diagnostic>,
+    ) -> Result<Answer, Failure> {
         let filter = parameter(request.uri(), "where").map(|text| compile(&text, &self.node.folder.registry));
         let filter =
-            filter.transpose().map_err(|problems| bad("`where` is not valid".into()).because(problems))?;
+            filter.transpose().map_err(|problems| Failure::bad("`where` is not valid").because(problems))?;
         let answer = create_response_with_body(&request, Default::default)
-            .map_err(|_| bad("a tap is a WebSocket, so connect with a client for those".into()))?;
+            .map_err(|_| Failure::bad("a tap is a WebSocket, so connect with a client for those"))?;
         let place = self.taps.clone().try_acquire_owned().map_err(|_| {
             Failure::new(
                 StatusCode::TOO_MANY_REQUESTS,
@@ -90,10 +140,7 @@ impl Api {
         })?;
         let (queue, queued) = mpsc::channel(QUEUED_EVENTS);
         let viewer = Arc::new(Viewer { filter, queue, queued_bytes: 0.into(), missed: 0.into() });
-        pipeline.probe.tap(stage, &(viewer.clone() as Arc<dyn Tap>));
-        let node = self.node.clone();
-        let is_current =
-            move || node.status(&pipeline.name).is_some_and(|now| Arc::ptr_eq(&now.pipeline, &pipeline));
+        let is_current = attach(viewer.clone()).map_err(Refusal::Failed)?;
         let sending = send(hyper::upgrade::on(&mut request), viewer, queued, is_current);
         tokio::spawn(async {
             sending.await;
@@ -109,7 +156,7 @@ fn compile(condition: &str, registry: &Registry) -> Result<Box<dyn Transform>, V
         let mut stages = weir_api::compile(&text, registry, &secrets)?.block.0;
         match (stages.pop().map(|stage| stage.step), stages.is_empty()) {
             (Some(Step::Transform(filter)), true) => Ok(filter),
-            _ => Err(weir_api::Diagnostic::error("it must be one condition, with no `|`")),
+            _ => Err(Diagnostic::error("it must be one condition, with no `|`")),
         }
     });
     compiled.flatten().map_err(|error| {
@@ -117,7 +164,7 @@ fn compile(condition: &str, registry: &Registry) -> Result<Box<dyn Transform>, V
     })
 }
 
-/// Goes on until the client leaves or stops reading, or the pipeline is changed or removed.
+/// Goes on until the client leaves or stops reading, or no more events can come.
 async fn send(
     upgrade: OnUpgrade,
     viewer: Arc<Viewer>,
