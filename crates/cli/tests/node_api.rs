@@ -224,3 +224,33 @@ fn a_tap_on_topics_shows_what_is_new_and_holds_nothing_back() {
     assert!(!folder.files().iter().any(|file| file.ends_with(".mark")));
     assert!(node.call("GET", "topics/..%2Fx/tap", "").1["error"].as_str().unwrap().contains("pattern"));
 }
+
+#[test]
+fn metrics_give_lag_bytes_and_latency() {
+    let folder = Folder::new();
+    folder.pipeline("p", "subscribe t | where n > 2 | to out.json");
+    let node = folder.serve(&[]);
+    let value = |name: &str, labels: &str| {
+        let (metrics, start) =
+            (node.send("GET /metrics", &[], "").1, format!("weir_{name}{{pipeline=\"p\"{labels}}} "));
+        metrics.lines().find_map(|line| line.strip_prefix(&start)?.parse::<f64>().ok()).expect(&start)
+    };
+    wait_until(|| folder.files().iter().any(|file| file.contains(".subscribers/")));
+    node.call("POST", "pipelines/p/pause", "");
+    node.reaches("p", "paused");
+    node.call("POST", "topics/t/events", numbered(0..5));
+    let read = numbered(0..5).len() as f64;
+    assert!(value("pipeline_unread_bytes", "") >= read);
+    node.call("POST", "pipelines/p/resume", "");
+    wait_until(|| value("pipeline_unread_bytes", "") == 0.0);
+    for (stage, operator, bytes) in
+        [(0, "subscribe", read), (1, "where", 0.0), (2, "to", numbered(3..5).len() as f64)]
+    {
+        let labels = format!(",stage=\"{stage}\",operator=\"{operator}\"");
+        assert_eq!(value("stage_bytes_total", &labels), bytes);
+        assert_eq!(value("stage_latency_seconds_count", &labels), 1.0);
+        assert_eq!(value("stage_latency_seconds_bucket", &format!("{labels},le=\"+Inf\"")), 1.0);
+        let latency = value("stage_latency_seconds_sum", &labels);
+        assert!(0.0 < latency && latency <= value("stage_busy_seconds_total", &labels));
+    }
+}

@@ -1,11 +1,13 @@
 //! One batch's way through the nodes of a plan.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use weir_api::{
     Context, Diagnostic, Drain, Events, Expr, Flow, Rejection, Result, State, Time, Turn, Warning,
 };
 
+use crate::costs::Lap;
 use crate::counts::Tally;
 use crate::gate::Ticket;
 use crate::plan::{Action, Node, Ordered};
@@ -41,13 +43,14 @@ pub enum Phase {
 #[derive(Default)]
 pub struct Outcome {
     pub tallies: Vec<(usize, Tally)>,
+    pub laps: Vec<Lap>,
     pub rejections: Vec<(usize, Rejection)>,
     pub warnings: Vec<Warning>,
     pub failure: Option<Diagnostic>,
     /// At a barrier: each ordered operator's name and state.
     pub states: Vec<(String, Vec<u8>)>,
     /// At a barrier: sinks hold events from this moment on, which are not safe yet.
-    pub held_since: Option<std::time::Instant>,
+    pub held_since: Option<Instant>,
     /// A stage still has work to do before the run may end.
     pub unfinished: bool,
     /// An operator has taken all the input that anything wants.
@@ -64,6 +67,8 @@ pub struct Pass<'a> {
     pub scratch: &'a mut Scratch,
     /// The batch, where the bytes are not read as events.
     pub raw: &'a [u8],
+    /// How many bytes the sink at hand has printed of it.
+    pub printed: usize,
     pub outcome: Outcome,
 }
 
@@ -78,7 +83,7 @@ impl<'a> Pass<'a> {
         cx: &'a Context,
         scratch: &'a mut Scratch,
     ) -> Self {
-        Self { shared, ticket, moment, cx, scratch, raw: &[], outcome: Outcome::default() }
+        Self { shared, ticket, moment, cx, scratch, raw: &[], printed: 0, outcome: Outcome::default() }
     }
 
     pub fn count_reading(&mut self, stage: usize, events: usize) {
@@ -94,6 +99,19 @@ impl<'a> Pass<'a> {
         self.outcome.tallies.push((stage, tally));
         self.outcome.rejections.extend(notes.rejections.drain(..).map(|rejection| (stage, rejection)));
         self.outcome.warnings.append(&mut notes.warnings);
+    }
+
+    /// `None` unless a probe wants to know how long stages take.
+    pub fn begin_lap(&self) -> Option<Instant> {
+        self.shared.settings.probe.is_some().then(Instant::now)
+    }
+
+    /// Follows the count of its stage.
+    pub fn end_lap(&mut self, began: Option<Instant>, bytes: usize) {
+        if let Some((began, &(stage, tally))) = began.zip(self.outcome.tallies.last()) {
+            let had_events = tally.received + tally.sent > 0;
+            self.outcome.laps.push(Lap { stage, took: began.elapsed(), bytes, had_events });
+        }
     }
 
     /// Lets the taps on a stage see these events.
@@ -112,6 +130,7 @@ impl<'a> Pass<'a> {
             if is_end {
                 self.show(node.stage, events);
             }
+            let began = self.begin_lap();
             let sent = match &node.action {
                 Action::Transform(transform) => {
                     transform.apply(events, self.cx);
@@ -137,6 +156,8 @@ impl<'a> Pass<'a> {
                 Action::Sink(sink) => self.sink(node.stage, sink, events, ending)?,
             };
             self.count(node.stage, received, sent);
+            let printed = std::mem::take(&mut self.printed);
+            self.end_lap(began, printed);
             self.show(node.stage, events);
         }
         Some(ending)

@@ -5,6 +5,7 @@
 
 mod backoff;
 mod checkpoint;
+mod costs;
 mod counts;
 mod flow;
 mod follow;
@@ -21,6 +22,7 @@ mod worker;
 
 pub use backoff::retry_delay;
 pub use checkpoint::Checkpoint;
+pub use costs::Costs;
 pub use counts::{StageCounts, Tally};
 pub use plan::{Plan, SinkFacts, StageInfo};
 pub use probe::{Probe, Tap};

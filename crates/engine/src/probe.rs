@@ -8,6 +8,7 @@ use parking_lot::{Condvar, Mutex, RwLock};
 use weir_api::Events;
 
 use crate::Plan;
+use crate::costs::{Costs, Lap};
 use crate::counts::Tally;
 
 /// A run that has had no input for long lets up to this many ticks go by.
@@ -28,6 +29,7 @@ pub struct Probe {
 
 struct Work {
     tallies: Vec<Tally>,
+    costs: Vec<Costs>,
     /// How many workers hold an item.
     busy: usize,
     /// When an item was last finished, or taken after a rest.
@@ -46,7 +48,13 @@ impl Probe {
 
     fn of_stages(count: usize) -> Self {
         let now = Instant::now();
-        let work = Work { tallies: vec![Tally::default(); count], busy: 0, moved: now, stirred: now };
+        let work = Work {
+            tallies: vec![Tally::default(); count],
+            costs: vec![Costs::default(); count],
+            busy: 0,
+            moved: now,
+            stirred: now,
+        };
         Self {
             work: Mutex::new(work),
             stirring: Condvar::new(),
@@ -74,6 +82,11 @@ impl Probe {
     /// In the order of [`Plan::stages`].
     pub fn tallies(&self) -> Vec<Tally> {
         self.work.lock().tallies.clone()
+    }
+
+    /// In the same order.
+    pub fn costs(&self) -> Vec<Costs> {
+        self.work.lock().costs.clone()
     }
 
     /// For how long there has been work, and none of it was finished.
@@ -116,9 +129,10 @@ impl Probe {
         Busy(self)
     }
 
-    pub(crate) fn count(&self, more: &[(usize, Tally)]) {
-        let tallies = &mut self.work.lock().tallies;
-        more.iter().for_each(|&(stage, tally)| tallies[stage] += tally);
+    pub(crate) fn count(&self, more: &[(usize, Tally)], laps: &[Lap]) {
+        let mut work = self.work.lock();
+        more.iter().for_each(|&(stage, tally)| work.tallies[stage] += tally);
+        laps.iter().for_each(|lap| work.costs[lap.stage].add(lap));
     }
 }
 

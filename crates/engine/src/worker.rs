@@ -146,6 +146,9 @@ impl<'r> Worker<'r> {
         let mut pass = Pass::new(self.shared, ticket, moment, &self.cx, &mut self.scratch);
         pass.outcome.failure = failure;
         let bytes = &self.block.buffer[bytes];
+        let began = pass.begin_lap();
+        let size =
+            bytes.len() + batch.as_ref().filter(|_| began.is_some()).map_or(0, |batch| batch.size() as usize);
         let reader = lane.as_ref().and_then(|(lane, _)| lane.reader.as_ref());
         let is_text = reader.is_some_and(|reader| !reader.is_binary());
         let text = Text::new(if is_text { bytes } else { &[] });
@@ -168,10 +171,11 @@ impl<'r> Worker<'r> {
             batch.events(&mut events, &self.cx);
         }
         pass.count_reading(segment.stage, events.len());
+        pass.end_lap(began, size);
         pass.show(segment.stage, &events);
         pass.raw = if reader.is_none() { bytes } else { &[] };
         pass.nodes(&segment.nodes, &mut events, moment == Moment::End)?;
-        probe.iter().for_each(|probe| probe.count(&pass.outcome.tallies));
+        probe.iter().for_each(|probe| probe.count(&pass.outcome.tallies, &pass.outcome.laps));
 
         let lines = bytecount::count(text.text.as_bytes(), b'\n') as u64;
         let entry = Entry {

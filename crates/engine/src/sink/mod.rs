@@ -126,13 +126,14 @@ impl<'a> Pass<'a> {
         if terminal && !(events.is_empty() && self.raw.is_empty()) {
             (self.shared.settings.yield_terminal)();
         }
-        let mut written = 0;
+        let (mut written, mut bytes) = (0, self.raw.len());
         let mut write = |state: &mut SinkState| {
             for (index, slice) in events.chunks(SLICE).enumerate() {
                 let printed = &mut buffers[if index < ahead { index } else { 0 }];
                 if index >= ahead {
                     print(slice, printed);
                 }
+                bytes += printed.bytes.len();
                 let mut refused = Refused::new();
                 match &plan.target {
                     Target::Messages(sink) => {
@@ -174,7 +175,7 @@ impl<'a> Pass<'a> {
             self.outcome.held_since = self.outcome.held_since.into_iter().chain(state.objects.oldest()).min();
         }
         drop(state);
-        self.scratch.0 = buffers;
+        (self.scratch.0, self.printed) = (buffers, bytes);
         events.clear();
         Some(written)
     }

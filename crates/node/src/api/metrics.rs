@@ -1,9 +1,10 @@
 //! Prometheus's text format. Anyone may read it, so its labels are names, never a pipeline's text.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::sync::atomic::Ordering::Relaxed;
 
-use weir_engine::Tally;
+use weir_engine::{Costs, Tally};
 use weir_topic::Disk;
 
 use crate::node::Node;
@@ -11,16 +12,38 @@ use crate::runner::{Phase, Status};
 
 pub const MEDIA_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-/// Labels, and a value.
-type Sample = (String, u64);
+fn heading(name: &str, help: &str, kind: &str) -> String {
+    format!("# HELP weir_{name} {help}\n# TYPE weir_{name} {kind}\n")
+}
 
-fn family(name: &str, help: &str, samples: impl IntoIterator<Item = Sample>) -> String {
-    let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-    let lines = samples.into_iter().map(|(labels, value)| match labels.as_str() {
+fn line(name: &str, labels: &str, value: impl Display) -> String {
+    match labels {
         "" => format!("weir_{name} {value}\n"),
         labels => format!("weir_{name}{{{labels}}} {value}\n"),
-    });
-    format!("# HELP weir_{name} {help}\n# TYPE weir_{name} {kind}\n{}", lines.collect::<String>())
+    }
+}
+
+/// A sample is its labels and its value.
+fn family(name: &str, help: &str, samples: impl IntoIterator<Item = (String, impl Display)>) -> String {
+    let mut text = heading(name, help, if name.ends_with("_total") { "counter" } else { "gauge" });
+    text.extend(samples.into_iter().map(|(labels, value)| line(name, &labels, value)));
+    text
+}
+
+fn latencies(stages: &[(String, Tally, Costs)]) -> String {
+    let name = "stage_latency_seconds";
+    let mut text = heading(name, "How long a batch of events was in the stage.", "histogram");
+    let [bucket, sum, count] = ["bucket", "sum", "count"].map(|part| format!("{name}_{part}"));
+    let bounds = Costs::BOUNDS.map(|bound| bound.as_secs_f64().to_string());
+    for (labels, _, costs) in stages {
+        let mut total = 0;
+        for (bound, batches) in bounds.iter().map(String::as_str).chain(["+Inf"]).zip(costs.batches) {
+            total += batches;
+            text += &line(&bucket, &format!("{labels},le=\"{bound}\""), total);
+        }
+        text.extend([line(&sum, labels, costs.latency.as_secs_f64()), line(&count, labels, total)]);
+    }
+    text
 }
 
 /// By subscriber. Topics that cannot be read give no sample rather than a wrong one.
@@ -40,16 +63,18 @@ pub fn render(node: &Node) -> String {
     let each = |value: fn(&Status) -> u64| statuses.iter().map(move |status| (label(status), value(status)));
     let mut stages = Vec::new();
     for status in &statuses {
-        let counted = status.pipeline.stages.iter().zip(status.pipeline.probe.tallies()).enumerate();
-        stages.extend(counted.map(|(index, ((operator, _), tally))| {
-            (format!("{},stage=\"{index}\",operator=\"{operator}\"", label(status)), tally)
+        let (pipeline, probe) = (&status.pipeline, &status.pipeline.probe);
+        let counted = pipeline.stages.iter().zip(probe.tallies()).zip(probe.costs()).enumerate();
+        stages.extend(counted.map(|(index, (((operator, _), tally), costs))| {
+            (format!("{},stage=\"{index}\",operator=\"{operator}\"", label(status)), tally, costs)
         }));
     }
-    let each_stage =
-        |value: fn(&Tally) -> u64| stages.iter().map(move |(labels, tally)| (labels.clone(), value(tally)));
+    let each_stage = |value: fn(&Tally) -> u64| {
+        stages.iter().map(move |(labels, tally, _)| (labels.clone(), value(tally)))
+    };
     let states = statuses.iter().flat_map(|status| {
         Phase::ALL.map(|phase| {
-            (format!("{},state=\"{}\"", label(status), phase.name()), (phase == status.phase).into())
+            (format!("{},state=\"{}\"", label(status), phase.name()), u8::from(phase == status.phase))
         })
     });
     let stalled = |status: &Status| status.pipeline.probe.stalled_for().as_secs();
@@ -88,6 +113,17 @@ pub fn render(node: &Node) -> String {
             "Events that the stage has rejected.",
             each_stage(|tally| tally.rejected),
         ),
+        family(
+            "stage_bytes_total",
+            "Bytes that the stage has read as a source or printed as a sink.",
+            stages.iter().map(|(labels, _, costs)| (labels.clone(), costs.bytes)),
+        ),
+        family(
+            "stage_busy_seconds_total",
+            "Time that workers have spent in the stage.",
+            stages.iter().map(|(labels, _, costs)| (labels.clone(), costs.busy.as_secs_f64())),
+        ),
+        latencies(&stages),
     ]
     .concat()
 }
