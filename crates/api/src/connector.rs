@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::num::NonZeroU64;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -173,12 +173,20 @@ pub struct Identity {
     pub name: String,
 }
 
+/// Something that waits for long, and must be woken to see that the run is stopping.
+pub trait Sleeper: Send + Sync {
+    fn wake(&self);
+}
+
 /// The run, for a source's streams and threads, which outlive a borrow of the [`Inlet`].
 pub trait Supervisor: Send + Sync {
     fn warn(&self, warning: Diagnostic);
 
     /// Whether the run has been told to stop, or is over.
     fn is_stopping(&self) -> bool;
+
+    /// Wakes it when the run begins to stop, or at once if it already has.
+    fn wake_at_stop(&self, sleeper: Weak<dyn Sleeper>);
 
     /// Waits after this many failures in a row, or returns a fault if there is to be no other attempt.
     /// An output that does its own waiting passes [`Fault::Waiting`], and only learns whether to go on.

@@ -30,7 +30,8 @@ pub use append::append_whole;
 pub use argument::{Argument, Lambda, Literal, Prepare, Rest, Returned};
 pub use connector::{
     Ack, Batching, Content, Destination, Fault, Framing, Identity, Inlet, Lane, Limits, Mode, Outcome,
-    Output, Receipt, Refusal, Rotation, Saver, Sink, Source, SourceFacts, Stream, Supervisor, Target,
+    Output, Receipt, Refusal, Rotation, Saver, Sink, Sleeper, Source, SourceFacts, Stream, Supervisor,
+    Target,
 };
 pub use context::{Context, Event, Events, Notes, Origin, Rejection, Warning};
 pub use expr::{Aggregation, Env, Expr, FieldRef, FieldTest, SchemaTest, Sieve, Template, Term, Watch};

@@ -102,8 +102,17 @@ pub trait Operator: Send + Sync + 'static {
     /// Replaces `events` with the output. What it does before taking its turn runs on every core.
     fn push<'a>(&'a self, turn: Turn<Self::State>, events: &mut Events<'a>, cx: &'a Context) -> Result<Flow>;
 
-    /// Called about ten times a second until the input ends.
-    fn tick<'a>(&'a self, _state: &mut Self::State, _now: Time, _out: &mut Events<'a>, _cx: &'a Context) {}
+    /// Called about ten times a second until the input ends. Returns whether it has a timer running. If not,
+    /// the next call may wait for more input.
+    fn tick<'a>(
+        &'a self,
+        _state: &mut Self::State,
+        _now: Time,
+        _out: &mut Events<'a>,
+        _cx: &'a Context,
+    ) -> bool {
+        false
+    }
 
     /// Called when the input has ended, again and again until it is finished.
     fn finish<'a>(
@@ -156,7 +165,7 @@ pub trait AnyOperator: Send + Sync {
     fn save(&self, state: &mut State) -> Result<Vec<u8>>;
     fn restore(&self, saved: &[u8]) -> Result<Box<State>>;
     fn push<'a>(&'a self, turn: Turn<()>, events: &mut Events<'a>, cx: &'a Context) -> Result<Flow>;
-    fn tick<'a>(&'a self, state: &mut State, now: Time, out: &mut Events<'a>, cx: &'a Context);
+    fn tick<'a>(&'a self, state: &mut State, now: Time, out: &mut Events<'a>, cx: &'a Context) -> bool;
     fn finish<'a>(&'a self, state: &mut State, out: &mut Events<'a>, cx: &'a Context) -> Result<Drain>;
 }
 
@@ -185,8 +194,8 @@ impl<O: Operator> AnyOperator for O {
         Operator::push(self, Turn { wait: turn.wait, state: PhantomData }, events, cx)
     }
 
-    fn tick<'a>(&'a self, state: &mut State, now: Time, out: &mut Events<'a>, cx: &'a Context) {
-        Operator::tick(self, typed(state), now, out, cx);
+    fn tick<'a>(&'a self, state: &mut State, now: Time, out: &mut Events<'a>, cx: &'a Context) -> bool {
+        Operator::tick(self, typed(state), now, out, cx)
     }
 
     fn finish<'a>(&'a self, state: &mut State, out: &mut Events<'a>, cx: &'a Context) -> Result<Drain> {

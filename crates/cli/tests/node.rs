@@ -1,6 +1,8 @@
 //! A node's life: restarts, reloads and stopping.
 
+use std::collections::BTreeSet;
 use std::io::Write;
+use std::time::Duration;
 
 use rustix::process::Signal;
 
@@ -134,6 +136,52 @@ fn a_sink_that_hangs_is_named_and_can_be_replaced_without_loss() {
 fn holdings(node: &Node) -> [usize; 2] {
     ["task", "fd"]
         .map(|kind| std::fs::read_dir(format!("/proc/{}/{kind}", node.process.id())).unwrap().count())
+}
+
+/// How often each thread but the first, which watches the files, has gone to sleep.
+fn naps(node: &Node) -> BTreeSet<String> {
+    let threads = std::fs::read_dir(format!("/proc/{}/task", node.process.id())).unwrap().flatten();
+    let others = threads.filter(|thread| thread.file_name() != *node.process.id().to_string());
+    let naps = others.filter_map(|thread| {
+        let status = std::fs::read_to_string(thread.path().join("status")).ok()?;
+        let count = status.lines().find(|line| line.starts_with("voluntary_ctxt_switches")).unwrap();
+        Some(format!("{:?} {count}", thread.file_name()))
+    });
+    naps.collect()
+}
+
+#[test]
+fn an_idle_pipeline_sleeps_until_input_or_a_stop() {
+    let (folder, port) = (Folder::new(), free_port());
+    folder.pipeline("p", &format!("from tcp :{port} --listen | deduplicate n | to out.json"));
+    let node = folder.serve(&[]);
+    node.becomes_ready();
+    let mut client = tell(port, "");
+    for n in 0..2 {
+        client.write_all(numbered([n]).as_bytes()).unwrap();
+        folder.comes_to_hold("s/out.json", &numbered([n]));
+        wait_until(|| {
+            let before = naps(&node);
+            std::thread::sleep(Duration::from_millis(400));
+            !before.is_empty() && naps(&node) == before
+        });
+    }
+    node.process.stop().ends(0, "");
+}
+
+#[test]
+fn timers_go_off_in_an_idle_pipeline() {
+    let folder = Folder::new();
+    folder.pipeline("operator", "subscribe t | measure --interval 2s | to counts.json");
+    let port = free_port();
+    folder.pipeline("sink", &format!("from tcp :{port} --listen | to out.parquet --max-age 2s"));
+    let node = folder.serve(&[]);
+    node.becomes_ready();
+    node.call("POST", "topics/t/events", numbered([1]));
+    tell(port, &numbered([1]));
+    folder.comes_to_hold("s/counts.json", "\"events\":1");
+    wait_until(|| folder.files().iter().any(|file| file.starts_with("s/out") && file.ends_with(".parquet")));
+    assert!(!node.process.stop().stderr.contains("still under way"));
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::time::Duration;
 
-use rusqlite::Connection;
+use rusqlite::{Connection, ffi};
 use weir_api::{Diagnostic, Result};
 
 /// Opens a database, and makes it and its folder if need be. Its version is the number of `migrations`
@@ -18,6 +18,7 @@ pub fn open(folder: &Path, name: &str, migrations: &[&str]) -> Result<Connection
         let turn = File::open(folder)?;
         turn.lock()?;
         let database = Connection::open(&path)?;
+        drop_lookaside(&database);
         database.busy_timeout(Duration::from_secs(60))?;
         let version: u32 = database.pragma_query_value(None, "user_version", |row| row.get(0))?;
         let due = migrations
@@ -34,4 +35,11 @@ pub fn open(folder: &Path, name: &str, migrations: &[&str]) -> Result<Connection
         Diagnostic::error(format!("cannot open {}: {error}", path.display()))
             .help("`--state DIR` chooses another state folder")
     })
+}
+
+/// Each connection would keep a pool for small allocations resident, and a node has one for each subscriber.
+fn drop_lookaside(database: &Connection) {
+    let none = std::ptr::null_mut::<std::ffi::c_void>();
+    // SAFETY: the handle is open, and this option takes a pointer and two integers. If it fails, the pool stays.
+    unsafe { ffi::sqlite3_db_config(database.handle(), ffi::SQLITE_DBCONFIG_LOOKASIDE, none, 0_i32, 0_i32) };
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
-use weir_api::{Diagnostic, Fault, Result, Supervisor};
+use weir_api::{Diagnostic, Fault, Result, Sleeper, Supervisor};
 
 use crate::Settings;
 use crate::run::Shared;
@@ -94,7 +94,15 @@ impl Supervisor for Overseer {
     }
 
     fn is_stopping(&self) -> bool {
-        self.0.stopping.get().is_some() || self.0.is_halted()
+        self.0.is_stopping()
+    }
+
+    fn wake_at_stop(&self, sleeper: Weak<dyn Sleeper>) {
+        let mut sleepers = self.0.sleepers.lock();
+        sleepers.retain(|sleeper| sleeper.strong_count() > 0);
+        sleepers.push(sleeper);
+        drop(sleepers);
+        self.0.wake_sleepers();
     }
 
     fn back_off(&self, failures: u32, fault: Fault) -> Result<(), Fault> {
@@ -122,6 +130,13 @@ impl Supervisor for SinkOverseer {
 
     fn is_stopping(&self) -> bool {
         self.shared().map(Overseer).is_none_or(|run| run.is_stopping())
+    }
+
+    fn wake_at_stop(&self, sleeper: Weak<dyn Sleeper>) {
+        match self.shared() {
+            Some(shared) => Overseer(shared).wake_at_stop(sleeper),
+            None => sleeper.upgrade().iter().for_each(|sleeper| sleeper.wake()),
+        }
     }
 
     fn back_off(&self, failures: u32, fault: Fault) -> Result<(), Fault> {

@@ -11,6 +11,7 @@ use crate::costs::Lap;
 use crate::counts::Tally;
 use crate::gate::Ticket;
 use crate::plan::{Action, Node, Ordered};
+use crate::probe::Pace;
 use crate::run::Shared;
 use crate::sink::Scratch;
 
@@ -51,6 +52,8 @@ pub struct Outcome {
     pub states: Vec<(String, Vec<u8>)>,
     /// At a barrier: sinks hold events from this moment on, which are not safe yet.
     pub held_since: Option<Instant>,
+    /// What the stages' timers need.
+    pub pace: Pace,
     /// A stage still has work to do before the run may end.
     pub unfinished: bool,
     /// An operator has taken all the input that anything wants.
@@ -244,7 +247,7 @@ impl<'a> Pass<'a> {
 
     /// Gives an operator the tick or the end that comes with its batch.
     fn advance(
-        &self,
+        &mut self,
         plan: &'a Ordered,
         state: &mut State,
         flow: Flow,
@@ -259,7 +262,9 @@ impl<'a> Pass<'a> {
                 Drain::Finished => Phase::Finished,
             },
             (_, Moment::Tick(now) | Moment::Barrier(now)) => {
-                plan.operator.tick(state, now, events, self.cx);
+                if plan.operator.tick(state, now, events, self.cx) {
+                    self.outcome.pace = Pace::Steady;
+                }
                 Phase::Running
             }
             _ => Phase::Running,

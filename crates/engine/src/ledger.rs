@@ -13,6 +13,7 @@ use crate::counts::Tally;
 use crate::flow::{Moment, Outcome};
 use crate::follow::Changes;
 use crate::input::{Lane, Text};
+use crate::probe::Pace;
 use crate::rejects::{DeadLetters, Letter};
 use crate::run::Shared;
 
@@ -85,6 +86,11 @@ impl Ledger {
         let outcome = &entry.outcome;
         let is_over =
             !outcome.is_wanted || ((outcome.stopped || entry.moment == Moment::End) && !outcome.unfinished);
+        if shared.settings.probe.is_some() {
+            // Only a tick shows which timers an item has started.
+            let is_tick = matches!(entry.moment, Moment::Tick(_) | Moment::Barrier(_));
+            *shared.segments[segment].pace.lock() = if is_tick { outcome.pace } else { Pace::Steady };
+        }
         match self.settle(&mut entry, shared) {
             Err(error) => shared.finish(segment, Err(error)),
             Ok(()) if is_over => shared.finish(segment, Ok(())),

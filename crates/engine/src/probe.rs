@@ -14,6 +14,20 @@ use crate::counts::Tally;
 /// A run that has had no input for long lets up to this many ticks go by.
 const LONGEST_DOZE: u32 = 50;
 
+/// After an item that took this long, the run ticks again and so reports that it moves.
+const SLOW: Duration = Duration::from_millis(500);
+
+/// How an idle run must tick.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Pace {
+    /// Nothing is due before there is more input.
+    #[default]
+    Asleep,
+    /// Something is due that may be a little late.
+    Dozing,
+    Steady,
+}
+
 /// Workers call it side by side, so it sees batches in any order, and must never wait.
 pub trait Tap: Send + Sync {
     fn see(&self, events: &Events);
@@ -65,17 +79,25 @@ impl Probe {
 
     /// A run with a probe dozes while it is idle. Call this after interrupting it, so that it notices at once.
     pub fn wake(&self) {
-        self.work.lock().stirred = Instant::now();
+        self.stir(&mut self.work.lock());
+    }
+
+    fn stir(&self, work: &mut Work) {
+        work.stirred = Instant::now();
         self.stirring.notify_all();
     }
 
     /// Waits for a tenth of the time for which there has been no input, unless some comes. So whatever is due
-    /// some time after an event is late by no more than a tenth of that.
-    pub(crate) fn doze(&self, tick: Duration) {
+    /// some time after an event is late by no more than a tenth of that. With nothing due, it waits until it is woken.
+    pub(crate) fn doze(&self, tick: Duration, pace: impl FnOnce() -> Pace) {
         let mut work = self.work.lock();
         let interval = (work.stirred.elapsed() / 10).min(tick * LONGEST_DOZE);
         if work.busy == 0 && interval > tick {
-            self.stirring.wait_for(&mut work, interval - tick);
+            match pace() {
+                Pace::Asleep => self.stirring.wait(&mut work),
+                Pace::Dozing => _ = self.stirring.wait_for(&mut work, interval - tick),
+                Pace::Steady => {}
+            }
         }
     }
 
@@ -118,10 +140,10 @@ impl Probe {
     }
 
     pub(crate) fn busy(&self, is_tick: bool) -> Busy<'_> {
-        if !is_tick {
-            self.wake();
-        }
         let mut work = self.work.lock();
+        if !is_tick {
+            self.stir(&mut work);
+        }
         if work.busy == 0 {
             work.moved = Instant::now();
         }
@@ -139,6 +161,9 @@ impl Probe {
 impl Drop for Busy<'_> {
     fn drop(&mut self) {
         let mut work = self.0.work.lock();
+        if work.moved.elapsed() > SLOW {
+            self.0.stir(&mut work);
+        }
         (work.busy, work.moved) = (work.busy - 1, Instant::now());
     }
 }

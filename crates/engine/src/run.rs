@@ -5,11 +5,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{Arc, OnceLock, Weak, mpsc};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use weir_api::{Diagnostic, Result, STACK};
+use weir_api::{Diagnostic, Result, STACK, Sleeper};
 
 use crate::backoff::SinkOverseer;
 use crate::counts::{Role, Tally};
@@ -19,6 +19,7 @@ use crate::gate::Gate;
 use crate::input::{Intake, Work, drive_source};
 use crate::ledger::Ledger;
 use crate::plan::Action;
+use crate::probe::Pace;
 use crate::rejects::DeadLetters;
 use crate::sink::{Opening, SinkState};
 use crate::worker::Worker;
@@ -88,6 +89,7 @@ pub(crate) struct Shared {
     pub owes_acks: AtomicBool,
     /// When an endless run was told to stop.
     pub stopping: OnceLock<Instant>,
+    pub sleepers: Mutex<Vec<Weak<dyn Sleeper>>>,
     pub received: Arc<AtomicU64>,
     pub expected: AtomicU64,
     /// The lanes' positions at the last barrier.
@@ -109,6 +111,8 @@ pub(crate) struct Running {
     pub cutting: Gate<bool>,
     pub ledger: Gate<Ledger>,
     pub halted: AtomicBool,
+    /// What its last item asked for.
+    pub pace: Mutex<Pace>,
 }
 
 enum StageGate {
@@ -227,6 +231,7 @@ impl Shared {
                 cutting: Gate::new(false),
                 ledger: Gate::new(Ledger::new(plan.stages.len(), letters, settings.restore.as_ref())),
                 halted: AtomicBool::new(false),
+                pace: Mutex::new(Pace::Steady),
             })
         });
         Ok(Self {
@@ -236,6 +241,7 @@ impl Shared {
             is_live: plan.segments[0].facts.endless.into(),
             owes_acks: false.into(),
             stopping: OnceLock::new(),
+            sleepers: Mutex::default(),
             received: Arc::default(),
             expected: 0.into(),
             positions: Mutex::new(
@@ -271,6 +277,16 @@ impl Shared {
         self.segments.iter().all(|running| running.halted.load(Acquire))
     }
 
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.get().is_some() || self.is_halted()
+    }
+
+    /// Does nothing unless the run is stopping.
+    pub fn wake_sleepers(&self) {
+        let due = self.is_stopping().then(|| std::mem::take(&mut *self.sleepers.lock()));
+        due.iter().flatten().filter_map(Weak::upgrade).for_each(|sleeper| sleeper.wake());
+    }
+
     pub fn keeps_checkpoints(&self) -> bool {
         self.settings.checkpoints.is_some() || self.bookmarks.is_some()
     }
@@ -279,12 +295,13 @@ impl Shared {
         self.gates.iter().all(|gate| !matches!(gate, StageGate::Operator(_)))
     }
 
-    /// An ordered operator may act at any tick.
-    fn may_doze(&self) -> bool {
-        self.plan.endless
-            && self.is_stateless()
-            && !(self.wants_barriers() && self.is_unsettled.load(Relaxed))
-            && !self.settings.interrupt.load(Relaxed)
+    fn pace(&self) -> Pace {
+        let is_pressed = !self.plan.endless
+            || (self.wants_barriers() && self.is_unsettled.load(Relaxed))
+            || self.settings.interrupt.load(Relaxed)
+            || self.segments.iter().any(|running| running.halted.load(Acquire));
+        let least = if is_pressed { Pace::Steady } else { Pace::Asleep };
+        self.segments.iter().map(|running| *running.pace.lock()).fold(least, Pace::max)
     }
 
     /// Whether the run settles what it has done as it goes, rather than at its end.
@@ -314,6 +331,7 @@ impl Shared {
     fn halt(&self, segment: usize) {
         self.segments[segment].halted.store(true, Release);
         self.segments[segment].intake.abandon();
+        self.wake_sleepers();
     }
 
     /// Keeps time until every segment has ended.
@@ -329,8 +347,8 @@ impl Shared {
                 outcome?;
                 self.plan.segments[segment].bridge.iter().for_each(|bridge| bridge.close());
                 left -= 1;
-            } else if self.may_doze() {
-                self.settings.probe.iter().for_each(|probe| probe.doze(self.settings.tick));
+            } else {
+                self.settings.probe.iter().for_each(|probe| probe.doze(self.settings.tick, || self.pace()));
             }
             // This comes before the end, because the signal may be what ended the program that feeds the pipe.
             if self.settings.interrupt.load(Relaxed) {
@@ -338,6 +356,7 @@ impl Shared {
                     return Ok(Ending::Interrupted);
                 }
                 let since = self.stopping.get_or_init(Instant::now);
+                self.wake_sleepers();
                 if !self.plan.segments[0].source.drains() || since.elapsed() > DRAINING {
                     self.end_input(0);
                 }

@@ -270,7 +270,7 @@ impl Operator for Connections {
         Ok(Flow::Continue)
     }
 
-    fn tick<'a>(&'a self, table: &mut Table, now: Time, out: &mut Events<'a>, cx: &'a Context) {
+    fn tick<'a>(&'a self, table: &mut Table, now: Time, out: &mut Events<'a>, cx: &'a Context) -> bool {
         table.interfaces.retain(|mac, interface| {
             let silence = now.duration_since(*interface.silent_since.get_or_insert(now));
             if silence.is_positive() && silence.unsigned_abs() >= self.timeout {
@@ -280,6 +280,7 @@ impl Operator for Connections {
             }
             !interface.open.is_empty()
         });
+        !table.interfaces.is_empty()
     }
 
     fn finish<'a>(&'a self, table: &mut Table, out: &mut Events<'a>, cx: &'a Context) -> Result<Drain> {

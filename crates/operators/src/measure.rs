@@ -71,12 +71,13 @@ impl Operator for Measure {
         Ok(Flow::Continue)
     }
 
-    fn tick<'a>(&'a self, counts: &mut Counts, now: Time, out: &mut Events<'a>, cx: &'a Context) {
+    fn tick<'a>(&'a self, counts: &mut Counts, now: Time, out: &mut Events<'a>, cx: &'a Context) -> bool {
         let elapsed = now.as_millisecond() - *counts.since.get_or_insert(now.as_millisecond());
         if self.interval.is_some_and(|interval| elapsed.unsigned_abs() as u128 >= interval.as_millis()) {
             self.report(counts, now, out, cx);
             counts.since = Some(now.as_millisecond());
         }
+        self.interval.is_some()
     }
 
     fn finish<'a>(&'a self, counts: &mut Counts, out: &mut Events<'a>, cx: &'a Context) -> Result<Drain> {

@@ -1,10 +1,10 @@
 //! What keeps topics. It sees lines, one for each event, and positions that only grow within a topic.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use weir_api::{Ack, Diagnostic, Fault, Identity, Result, Start, TopicPattern};
+use weir_api::{Ack, Diagnostic, Fault, Identity, Result, Sleeper, Start, TopicPattern};
 
 use crate::Disk;
 
@@ -56,6 +56,9 @@ pub struct Request {
 pub trait Subscription {
     /// `None` if nothing came within `patience`. [`Fault::Closed`] ends a finite subscription.
     fn next(&mut self, patience: Duration) -> Result<Option<Delivery>, Fault>;
+
+    /// Waking it ends the wait of this and every later call. `None` if calls never wait.
+    fn sleeper(&self) -> Option<Weak<dyn Sleeper>>;
 }
 
 pub struct Delivery {

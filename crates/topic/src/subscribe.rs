@@ -9,8 +9,8 @@ use weir_api::{
 
 use crate::{Content, Delivery, Request, broker, lines};
 
-/// How long an idle subscriber sleeps before it looks whether its run is over. No one waits for that.
-const IDLE: Duration = Duration::from_secs(1);
+/// Events and the end of the run both cut this wait short.
+const IDLE: Duration = Duration::from_secs(3600);
 
 /// Reads the events of the topics that match a pattern, for ever.
 ///
@@ -95,6 +95,7 @@ impl Source for Subscriber {
         let (run, cursor) = (inlet.supervisor(), |topic: &str| inlet.position(topic));
         let (mut subscription, spare) =
             (broker::of(inlet.state())?.subscribe(request, &cursor)?, Spare::default());
+        subscription.sleeper().into_iter().for_each(|sleeper| run.wake_at_stop(sleeper));
         while !run.is_stopping() {
             let Some(Delivery { topic, content, position, ack }) = subscription.next(IDLE)? else { continue };
             let stretch = Stretch::new(content, &self.json, &spare);

@@ -116,6 +116,8 @@ impl Bookmarks {
             positions.push((key, state::restore(&position).map_err(|_| "a position is damaged")?));
         }
         change.commit()?;
+        // A node may hold hundreds of these open, and most are idle.
+        self.database.execute_batch("PRAGMA shrink_memory")?;
         let checkpoint = checkpoint.flatten().as_deref().map(Checkpoint::from_bytes).transpose();
         let checkpoint = checkpoint.map_err(|error| error.message().to_owned())?;
         Ok(Stored {

@@ -28,6 +28,12 @@ pub struct Outbox {
     pub rejections: Vec<Rejection>,
 }
 
+impl Outbox {
+    pub fn has_timer(&self) -> bool {
+        self.begun.is_some()
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Record {
     /// Which of the held texts it is in. One past the last stands for the current item's.

@@ -14,6 +14,7 @@ use weir_api::{Destination, Diagnostic, Event, Events, Printed, Refused, Result,
 
 use crate::flow::{Moment, Pass};
 use crate::plan::SinkPlan;
+use crate::probe::Pace;
 use crate::run::Shared;
 
 /// How many events are printed at once.
@@ -173,6 +174,9 @@ impl<'a> Pass<'a> {
         self.outcome.unfinished |= matches!(state.phase, Phase::Open | Phase::Failed);
         if state.is_whole && matches!(self.moment, Moment::Barrier(_)) {
             self.outcome.held_since = self.outcome.held_since.into_iter().chain(state.objects.oldest()).min();
+        }
+        if state.outbox.has_timer() || state.objects.has_timer(plan) {
+            self.outcome.pace = self.outcome.pace.max(Pace::Dozing);
         }
         drop(state);
         (self.scratch.0, self.printed) = (buffers, bytes);

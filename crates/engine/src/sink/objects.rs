@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use weir_api::{
     Ahead, Destination, Diagnostic, Document, Fault, Mode, Output, Printed, Refused, Result, Supervisor,
+    Target,
 };
 
 use super::Halt;
@@ -243,11 +244,19 @@ impl Objects {
         commit_all(due)
     }
 
+    fn may_idle(&self, destination: &Destination) -> bool {
+        self.opening.is_endless && destination.name.as_fixed().is_none() && !destination.rotation.is_set()
+    }
+
+    /// Whether time alone will close an output.
+    pub fn has_timer(&self, plan: &SinkPlan) -> bool {
+        matches!(&plan.target, Target::Objects(destination)
+            if !self.open.is_empty() && (destination.rotation.age.is_some() || self.may_idle(destination)))
+    }
+
     /// Closes the outputs that have reached their age, or that an endless run no longer uses.
     pub fn retire_old(&mut self, destination: &Destination, shared: &Shared) -> Result<(), Halt> {
-        let may_idle = self.opening.is_endless
-            && destination.name.as_fixed().is_none()
-            && !destination.rotation.is_set();
+        let may_idle = self.may_idle(destination);
         let is_old =
             |object: &Object| destination.rotation.age.is_some_and(|age| object.opened.elapsed() >= age);
         self.close_if(

@@ -12,7 +12,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
-use weir_api::TopicPattern;
+use weir_api::{Sleeper, TopicPattern};
 
 /// How often other processes are looked at.
 const GLANCE: Duration = Duration::from_millis(50);
@@ -48,6 +48,7 @@ pub struct News {
     pub topics: BTreeSet<Arc<str>>,
     /// The counters that other processes have moved.
     pub counters: BTreeSet<u8>,
+    is_stopping: bool,
 }
 
 pub fn counter_of(topic: &str) -> u8 {
@@ -139,9 +140,17 @@ impl Ear {
         let mut news = self.news.lock();
         self.has_news.wait_while_for(
             &mut news,
-            |news| news.topics.is_empty() && news.counters.is_empty(),
+            |news| news.topics.is_empty() && news.counters.is_empty() && !news.is_stopping,
             patience,
         );
-        std::mem::take(&mut news)
+        let none = News { is_stopping: news.is_stopping, ..News::default() };
+        std::mem::replace(&mut news, none)
+    }
+}
+
+impl Sleeper for Ear {
+    fn wake(&self) {
+        self.news.lock().is_stopping = true;
+        self.has_news.notify_one();
     }
 }

@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::ops::Bound::{Excluded, Unbounded};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use weir_api::{Ack, Fault, Outcome, Start};
+use weir_api::{Ack, Fault, Outcome, Sleeper, Start};
 
 use super::Disk;
 use super::bell::{Ear, counter_of};
@@ -115,11 +115,15 @@ impl<'r> Reader<'r> {
 }
 
 impl Subscription for Reader<'_> {
+    fn sleeper(&self) -> Option<Weak<dyn Sleeper>> {
+        Some(Arc::<Ear>::downgrade(self.ear.as_ref()?))
+    }
+
     fn next(&mut self, patience: Duration) -> Result<Option<Delivery>, Fault> {
         let deadline = Instant::now() + patience;
         loop {
             if let Some(ear) = &self.ear {
-                let left = deadline.saturating_duration_since(Instant::now());
+                let left = deadline.min(self.reviewed + REVIEW).saturating_duration_since(Instant::now());
                 let mut news = ear.news(if self.due.is_empty() { left } else { Duration::ZERO });
                 self.due.append(&mut news.topics);
                 if self.reviewed.elapsed() > REVIEW {

@@ -1,6 +1,7 @@
 //! What `tcp`, `udp` and `unix` share.
 
 mod address;
+mod alarm;
 mod datagram;
 mod link;
 mod receiver;

@@ -9,6 +9,7 @@ use std::time::Duration;
 use weir_api::{Diagnostic, Fault, Inlet, Options, Result, Source, SourceFacts, Supervisor};
 
 use super::Peering;
+use super::alarm::Alarm;
 use super::link::{Link, Listener, Opener, is_silence};
 use crate::GLANCE;
 use crate::notices::Complaints;
@@ -61,19 +62,22 @@ impl Source for Receiver {
 
     fn run(&self, inlet: &dyn Inlet) -> Result<(), Fault> {
         let supervisor = inlet.supervisor();
+        let alarm = &Alarm::new(&*supervisor).map_err(Diagnostic::from)?;
         let link = match self.peering.prepare()? {
             Opener::Dialer(dialer) => dialer.dial(CONNECTING)?,
-            Opener::Listener(listener) if !self.options.once => return self.take_clients(&listener, inlet),
+            Opener::Listener(listener) if !self.options.once => {
+                return self.take_clients(&listener, inlet, alarm);
+            }
             Opener::Listener(listener) => loop {
                 match listener.accept()? {
                     Some((socket, peer)) => break listener.greet(socket, peer)?,
                     None if supervisor.is_stopping() => return Ok(()),
-                    None => {}
+                    None => alarm.wait_for(&listener.bound.socket),
                 }
             },
         };
         let closed = format!("{} closed the connection", link.peer);
-        match read(link, inlet) {
+        match read(link, inlet, alarm) {
             _ if supervisor.is_stopping() => Ok(()),
             Ok(()) if self.options.follow => Err(Fault::retry(closed)),
             Err(Fault::Fatal(error)) if self.options.follow => Err(Fault::retry(error.message())),
@@ -83,7 +87,7 @@ impl Source for Receiver {
 }
 
 impl Receiver {
-    fn take_clients(&self, listener: &Listener, inlet: &dyn Inlet) -> Result<(), Fault> {
+    fn take_clients(&self, listener: &Listener, inlet: &dyn Inlet, alarm: &Arc<Alarm>) -> Result<(), Fault> {
         let supervisor = inlet.supervisor();
         let (complaints, connected) = (&Complaints::new(supervisor.clone()), &AtomicU64::new(0));
         let limit = self.options.max_connections.get();
@@ -92,7 +96,10 @@ impl Receiver {
                 let (socket, peer) = match listener.accept() {
                     Ok(Some(client)) => client,
                     Ok(None) | Err(_) if supervisor.is_stopping() => return Ok(()),
-                    Ok(None) => continue,
+                    Ok(None) => {
+                        alarm.wait_for(&listener.bound.socket);
+                        continue;
+                    }
                     Err(fault) => {
                         complaints.tell(fault);
                         std::thread::sleep(GLANCE);
@@ -107,7 +114,7 @@ impl Receiver {
                 }
                 connected.fetch_add(1, Relaxed);
                 let serve = move || {
-                    let outcome = listener.greet(socket, peer).and_then(|link| read(link, inlet));
+                    let outcome = listener.greet(socket, peer).and_then(|link| read(link, inlet, alarm));
                     connected.fetch_sub(1, Relaxed);
                     outcome.unwrap_or_else(|fault| complaints.tell(fault));
                 };
@@ -120,15 +127,16 @@ impl Receiver {
     }
 }
 
-fn read(mut link: Link, inlet: &dyn Inlet) -> Result<(), Fault> {
+fn read(mut link: Link, inlet: &dyn Inlet, alarm: &Arc<Alarm>) -> Result<(), Fault> {
     link.socket.set_read_timeout(Some(GLANCE)).map_err(|error| link.fault(&error))?;
     let peer = link.peer.clone();
-    inlet.serve(&peer, Box::new(Incoming { link, supervisor: inlet.supervisor() }))
+    inlet.serve(&peer, Box::new(Incoming { link, supervisor: inlet.supervisor(), alarm: alarm.clone() }))
 }
 
 struct Incoming {
     link: Link,
     supervisor: Arc<dyn Supervisor>,
+    alarm: Arc<Alarm>,
 }
 
 impl Read for Incoming {
@@ -143,7 +151,7 @@ impl Read for Incoming {
                     return Err(io::Error::other(Fault::Reject(weir_net::fault::describe(&error))));
                 }
                 Err(_) if is_stopping => return Err(io::Error::other(Fault::Closed)),
-                Err(_) => {}
+                Err(_) => self.alarm.wait_for(&self.link.socket),
                 count => return count,
             }
         }
