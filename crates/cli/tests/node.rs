@@ -154,8 +154,11 @@ fn naps(node: &Node) -> BTreeSet<String> {
 fn an_idle_pipeline_sleeps_until_input_or_a_stop() {
     let (folder, port) = (Folder::new(), free_port());
     folder.pipeline("p", &format!("from tcp :{port} --listen | deduplicate n | to out.json"));
+    folder.pipeline("u", &format!("from udp :{} | to udp.json", free_port()));
+    folder.pipeline("w", &format!("from webhook :{} | to webhook.json", free_port()));
     let node = folder.serve(&[]);
     node.becomes_ready();
+    wait_until(|| is_bound("tcp", port));
     let mut client = tell(port, "");
     for n in 0..2 {
         client.write_all(numbered([n]).as_bytes()).unwrap();
@@ -166,7 +169,9 @@ fn an_idle_pipeline_sleeps_until_input_or_a_stop() {
             !before.is_empty() && naps(&node) == before
         });
     }
-    node.process.stop().ends(0, "");
+    let exit = node.process.stop();
+    assert!(!exit.stderr.contains("still under way"), "{}", exit.stderr);
+    exit.ends(0, "");
 }
 
 #[test]
@@ -176,8 +181,8 @@ fn timers_go_off_in_an_idle_pipeline() {
     let port = free_port();
     folder.pipeline("sink", &format!("from tcp :{port} --listen | to out.parquet --max-age 2s"));
     let node = folder.serve(&[]);
-    node.becomes_ready();
-    node.call("POST", "topics/t/events", numbered([1]));
+    wait_until(|| is_bound("tcp", port) && folder.files().iter().any(|file| file.contains(".subscribers/")));
+    node.call("POST", "topics/t/events", &numbered([1]));
     tell(port, &numbered([1]));
     folder.comes_to_hold("s/counts.json", "\"events\":1");
     wait_until(|| folder.files().iter().any(|file| file.starts_with("s/out") && file.ends_with(".parquet")));

@@ -188,7 +188,7 @@ fn a_push_adds_all_of_its_events_or_none() {
     };
     let (packed, bomb) = (gzip("small", numbered([3])), gzip("large", " ".repeat(17 << 20)));
     let node = folder.serve(&[]);
-    let push = |body: &[u8]| node.call("POST", "topics/t/events?max-size=10Gi&max-age=30d", body);
+    let push = |body: &[u8]| node.call_with_bytes("POST", "topics/t/events?max-size=10Gi&max-age=30d", body);
     assert_eq!(push(br#"[{"n":1},{"n":2}]"#), (200, json!({"accepted": 2})));
     assert_eq!(push(&packed), (200, json!({"accepted": 1})));
     for (body, status, reason) in [
@@ -202,7 +202,7 @@ fn a_push_adds_all_of_its_events_or_none() {
     }
     for path in ["../events", "a%2Fb/events", "${n}/events", "_/events", "t/events?max-age=1d+--drop-unread"]
     {
-        assert_eq!(node.call("POST", &format!("topics/{path}"), numbered([7])).0, 400, "{path}");
+        assert_eq!(node.call("POST", &format!("topics/{path}"), &numbered([7])).0, 400, "{path}");
     }
     assert_eq!(node.send("POST /api/v1/topics/t/events", &[], "").0, 401);
     drop(node);
@@ -214,12 +214,12 @@ fn a_tap_on_topics_shows_what_is_new_and_holds_nothing_back() {
     let folder = Folder::new();
     folder.write("s/weir.yaml", "");
     let node = folder.serve(&[]);
-    let push = |topic: &str, n| node.call("POST", &format!("topics/{topic}/events"), numbered([n])).0;
+    let push = |topic: &str, n| node.call("POST", &format!("topics/{topic}/events"), &numbered([n])).0;
     assert_eq!(push("a.old", 1), 200);
     let mut tap = node.tap("topics/a.*/tap?where=n+!%3D+3");
     assert_eq!([push("b", 2), push("a.old", 3), push("a.old", 4)], [200; 3]);
     assert_eq!(tap.read().unwrap(), Message::text(r#"{"event":{"n":4}}"#));
-    folder.feed(&["--state", "s/.weir", "publish a.new"], &numbered([5])).ends(0, "");
+    folder.feed(&["--state", "s/.weir", "publish a.new"], numbered([5])).ends(0, "");
     assert_eq!(tap.read().unwrap(), Message::text(r#"{"event":{"n":5}}"#));
     assert!(!folder.files().iter().any(|file| file.ends_with(".mark")));
     assert!(node.call("GET", "topics/..%2Fx/tap", "").1["error"].as_str().unwrap().contains("pattern"));
@@ -238,7 +238,7 @@ fn metrics_give_lag_bytes_and_latency() {
     wait_until(|| folder.files().iter().any(|file| file.contains(".subscribers/")));
     node.call("POST", "pipelines/p/pause", "");
     node.reaches("p", "paused");
-    node.call("POST", "topics/t/events", numbered(0..5));
+    node.call("POST", "topics/t/events", &numbered(0..5));
     let read = numbered(0..5).len() as f64;
     assert!(value("pipeline_unread_bytes", "") >= read);
     node.call("POST", "pipelines/p/resume", "");

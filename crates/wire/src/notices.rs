@@ -50,9 +50,13 @@ impl Drops {
         Self { supervisor, subject, told: (0, None) }
     }
 
+    pub fn has_told(&self, total: u64) -> bool {
+        total <= self.told.0
+    }
+
     /// Tells of a total that has grown: at once the first time and the last, and otherwise once a period.
     pub fn observe(&mut self, total: u64, is_last: bool) {
-        if total > self.told.0 && (is_last || self.told.1.is_none_or(|when| when.elapsed() > PERIOD)) {
+        if !self.has_told(total) && (is_last || self.told.1.is_none_or(|when| when.elapsed() > PERIOD)) {
             self.told = (total, Some(Instant::now()));
             self.supervisor.warn(
                 Diagnostic::warning(format!("the kernel has dropped {total} {}", self.subject)).help(

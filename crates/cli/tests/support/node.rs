@@ -41,8 +41,11 @@ impl Folder {
 
 impl Node {
     /// `line` is such as `GET /`. Returns the status and the body.
-    pub fn send(&self, line: &str, headers: &[&str], body: impl AsRef<[u8]>) -> (u16, String) {
-        let body = body.as_ref();
+    pub fn send(&self, line: &str, headers: &[&str], body: &str) -> (u16, String) {
+        self.send_bytes(line, headers, body.as_bytes())
+    }
+
+    fn send_bytes(&self, line: &str, headers: &[&str], body: &[u8]) -> (u16, String) {
         let mut head = format!("{line} HTTP/1.1\r\nConnection: close\r\n");
         let defaults = [format!("Host: 127.0.0.1:{}", self.port), format!("Content-Length: {}", body.len())];
         let is_given = |default: &&str| headers.iter().any(|header| header.starts_with(&default[..5]));
@@ -55,9 +58,13 @@ impl Node {
     }
 
     /// `path` follows `/api/v1/`.
-    pub fn call(&self, method: &str, path: &str, body: impl AsRef<[u8]>) -> (u16, Value) {
+    pub fn call(&self, method: &str, path: &str, body: &str) -> (u16, Value) {
+        self.call_with_bytes(method, path, body.as_bytes())
+    }
+
+    pub fn call_with_bytes(&self, method: &str, path: &str, body: &[u8]) -> (u16, Value) {
         let token = format!("Authorization: Bearer {}", self.token);
-        let (status, body) = self.send(&format!("{method} /api/v1/{path}"), &[&token], body);
+        let (status, body) = self.send_bytes(&format!("{method} /api/v1/{path}"), &[&token], body);
         (status, serde_json::from_str(&body).unwrap_or_default())
     }
 

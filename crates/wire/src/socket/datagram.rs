@@ -11,6 +11,7 @@ use weir_api::{Diagnostic, Fault, Inlet, Limits, Refusal, Sink, Source, SourceFa
 use weir_net::fault;
 
 use super::Address;
+use super::alarm::Alarm;
 use crate::notices::{Complaints, Drops};
 
 /// What IPv4 can carry.
@@ -42,6 +43,7 @@ impl Source for DatagramReceiver {
                 .or_else(|_| sockopt::set_socket_recv_buffer_size(&bound.socket, size))
                 .map_err(|error| Diagnostic::error(format!("cannot size the buffer: {error}")))?;
         }
+        let alarm = Alarm::new(&*supervisor).map_err(Diagnostic::from)?;
         let complaints = Complaints::new(supervisor.clone());
         let mut drops = Drops::new(supervisor.clone(), format!("datagrams for {}", self.address));
         let (mut buffer, mut count) = (vec![0; LARGEST_RECEIVED], 0_u64);
@@ -56,6 +58,10 @@ impl Source for DatagramReceiver {
             let (length, peer) = match received {
                 Ok((_, length, peer)) => (length, bound.name(peer.and_then(|peer| peer.try_into().ok()))),
                 Err(Errno::AGAIN) if is_stopping => return Ok(()),
+                Err(Errno::AGAIN) if drops.has_told(dropped(&bound.socket)) => {
+                    alarm.wait_for(&bound.socket);
+                    continue;
+                }
                 Err(Errno::AGAIN | Errno::INTR) => continue,
                 Err(error) => return Err(fault::of_transport(&self.address.to_string(), &error)),
             };

@@ -11,7 +11,7 @@ use serde_json::json;
 use subtle::ConstantTimeEq;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::timeout;
-use weir_api::{Receipt, Secret};
+use weir_api::{Receipt, Secret, Sleeper};
 
 use super::Webhook;
 
@@ -28,7 +28,16 @@ pub struct Desk {
     pub timeout: Duration,
     /// In bytes.
     room: Arc<Semaphore>,
-    posts: mpsc::Sender<Post>,
+    pub queue: Arc<Queue>,
+}
+
+/// `None` only wakes the thread that takes from it.
+pub struct Queue(mpsc::Sender<Option<Post>>);
+
+impl Sleeper for Queue {
+    fn wake(&self) {
+        _ = self.0.send(None);
+    }
 }
 
 /// A body that waits for the pipeline.
@@ -54,11 +63,11 @@ pub enum Answer {
 }
 
 impl Desk {
-    pub fn new(options: &Webhook) -> (Self, mpsc::Receiver<Post>) {
-        let (posts, queue) = mpsc::channel();
+    pub fn new(options: &Webhook) -> (Self, mpsc::Receiver<Option<Post>>) {
+        let (queue, posts) = mpsc::channel();
         let room = Semaphore::new(options.max_pending.0 as usize + OVERHEAD as usize).into();
         let (token, max_body, timeout) = (options.token.clone(), options.max_body.0, options.timeout);
-        (Self { token, max_body, timeout, room, posts }, queue)
+        (Self { token, max_body, timeout, room, queue: Queue(queue).into() }, posts)
     }
 
     /// A client that `is_surplus` is over the limit on connections.
@@ -82,7 +91,7 @@ impl Desk {
         let answer = match taken {
             Ok((body, room)) => {
                 let (reply, replied) = oneshot::channel();
-                _ = self.posts.send(Post { peer, body, reply, room });
+                _ = self.queue.0.send(Some(Post { peer, body, reply, room }));
                 match timeout(self.timeout, replied).await {
                     Ok(answer) => answer.unwrap_or(Answer::Unavailable("the pipeline has stopped")),
                     Err(_) => Answer::Unavailable("the events did not become safe in time"),

@@ -5,10 +5,11 @@ mod exchange;
 mod server;
 
 use std::num::NonZeroU64;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-use exchange::{Answer, Desk, Post};
+use exchange::{Answer, Desk, Post, Queue};
 use server::Server;
 use weir_api::{
     Ack, ConnectorDef, Diagnostic, Fault, Inlet, MAX_RECORD, Options, Outcome, Part, Result, Secret, Size,
@@ -16,7 +17,6 @@ use weir_api::{
 };
 use weir_net::Tls;
 
-use crate::GLANCE;
 use crate::socket::{Address, HostAndPort};
 
 /// For how long requests are gathered behind a group that is slow to become safe.
@@ -86,14 +86,14 @@ impl Webhook {
     }
 
     /// Requests that come while one group is being synced make up the next, and so share one sync.
-    fn hand_over(&self, posts: &Receiver<Post>, inlet: &dyn Inlet) -> Result<(), Fault> {
+    fn hand_over(&self, posts: &Receiver<Option<Post>>, inlet: &dyn Inlet) -> Result<(), Fault> {
         let run = inlet.supervisor();
         loop {
             let is_last = run.is_stopping();
-            let first = posts.recv_timeout(if is_last { Duration::ZERO } else { GLANCE });
+            let first = if is_last { None } else { posts.recv().ok() };
             let mut waiting = Vec::new();
             for Post { peer, body, reply, room: _room } in
-                first.into_iter().chain(posts.try_iter()).collect::<Vec<_>>()
+                first.into_iter().chain(posts.try_iter()).flatten().collect::<Vec<_>>()
             {
                 // A client that has given up will send it again.
                 if reply.is_closed() {
@@ -140,6 +140,7 @@ impl Source for Webhook {
         let tls = self.is_secure().then(|| self.tls.server()).transpose()?;
         let bound = Address::Internet(self.address.clone()).listen(socket2::Type::STREAM)?;
         let (desk, posts) = Desk::new(self);
+        inlet.supervisor().wake_at_stop(Arc::<Queue>::downgrade(&desk.queue));
         let server = Server::start(&bound, tls, desk, self.max_connections.get(), inlet.supervisor())
             .map_err(|error| Diagnostic::from(error).about(&format!("cannot listen on {}", bound.address)))?;
         drop(bound);
