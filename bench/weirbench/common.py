@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import partial
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
@@ -16,3 +17,8 @@ class BenchError(Exception):
 def progress(message: str) -> None:
     """Writes to standard error, which leaves standard output to the report."""
     print(message, file=sys.stderr, flush=True)
+
+
+def count_lines(path: Path) -> int:
+    with path.open("rb") as file:
+        return sum(block.count(b"\n") for block in iter(partial(file.read, 1 << 20), b""))

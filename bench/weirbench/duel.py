@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from . import report
-from .common import MB, BenchError, progress
+from .common import MB, BenchError, count_lines, progress
 from .contestants import DuckDb, Weir
 from .inputs import EVE
 from .jobs import Job
@@ -27,12 +27,12 @@ class Duel:
         progress(title)
         job = Job(title, title, EVE, weir="")
         ours = self.weir.time(f"{pipeline} | to {job.output}", job, self.folder, self.runs, 0)
-        rows, times = self._lines(job), []
+        rows, times = count_lines(self.folder / job.output), []
         for query in queries:
             if self.duckdb:
                 way = self.set_up + self.duckdb.statement(query, job)
                 times.append(self.duckdb.time(way, job, self.folder, self.runs, 0).seconds)
-                if self._lines(job) != rows:
+                if count_lines(self.folder / job.output) != rows:
                     raise BenchError(f"{title}: weir gave {rows} rows, and DuckDB another number")
         theirs = min(times, default=None)
         return [
@@ -43,7 +43,3 @@ class Duel:
             report.ratio(theirs, ours.seconds, 1),
             f"{ours.peak_rss / MB:.0f}",
         ]
-
-    def _lines(self, job: Job) -> int:
-        with (self.folder / job.output).open("rb") as file:
-            return sum(1 for _ in file)

@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from . import report
-from .common import MB, BenchError, progress
+from .common import MB, BenchError, count_lines, progress
 from .inputs import SYSLOG
 from .race import Settings
 from .servers import PATIENCE_SECONDS, Server, installed, listening
@@ -83,7 +83,7 @@ def _time(server: Server, source: Path, clients: int) -> float:
     """From the first connection until the last event is in the file."""
     output = source.with_name(_OUTPUT)
     output.unlink(missing_ok=True)
-    expected = _lines(source) * _COPIES
+    expected = count_lines(source) * _COPIES
     with listening(server, source.parent) as port:
         start = time.time()
         with ThreadPoolExecutor(clients) as pool:
@@ -93,7 +93,7 @@ def _time(server: Server, source: Path, clients: int) -> float:
             time.sleep(0.3)
             written = output.stat().st_mtime if output.exists() else start
             quiet = time.time() - written
-            if quiet > 0.25 and output.exists() and _lines(output) == expected:
+            if quiet > 0.25 and output.exists() and count_lines(output) == expected:
                 return output.stat().st_mtime - start
             if quiet > PATIENCE_SECONDS:
                 raise BenchError(f"the file does not have {expected} events")
@@ -129,11 +129,6 @@ ruleset(name="wire" {queue}) {{
 input(type="{module}" address="127.0.0.1" port="{port}" ruleset="wire")
 """)
     return [rsyslogd, "-n", "-f", str(configuration), "-i", str(folder / "rsyslog.pid")]
-
-
-def _lines(path: Path) -> int:
-    with path.open("rb") as file:
-        return sum(block.count(b"\n") for block in iter(partial(file.read, 1 << 20), b""))
 
 
 def _tally(output: Path) -> Counter[int]:

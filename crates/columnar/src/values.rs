@@ -176,14 +176,9 @@ fn records<'a>(array: &'a StructArray, arena: &'a Arena) -> &'a [Value<'a>] {
         )
     });
     let members = arena.alloc_slice_fill_iter(members);
-    let is_dense = members.iter().all(|(_, may_be_missing, _)| !may_be_missing);
     arena.alloc_slice_fill_with(array.len(), |row| {
         if array.is_null(row) {
             return Value::Null;
-        }
-        if is_dense {
-            let fields = members.iter().map(|&(key, _, values)| Field { key, value: values[row] });
-            return Value::Record(Record::new(arena.alloc_slice_fill_iter(fields)));
         }
         let mut fields = ArenaVec::with_capacity_in(members.len(), arena);
         for &(key, may_be_missing, values) in &*members {

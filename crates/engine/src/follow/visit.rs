@@ -69,7 +69,6 @@ impl Visitor<'_> {
                 Ok(Some(stream)) => match self.read(object, &position, &mut lane, from.is_some(), stream) {
                     Ok(true) => Ending::Read(lane),
                     Ok(false) => Ending::Replaced(lane),
-                    Err(Fault::Fatal(error)) => Ending::Damaged(lane, error),
                     Err(Fault::Closed) => return Err(Fault::Closed),
                     Err(fault) => Ending::Damaged(lane, fault.into_error()),
                 },
