@@ -2,14 +2,15 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::num::NonZeroU64;
 use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::{Batch, Diagnostic, Following, Loader, Options, Result, Size, Template, TopicPattern, Wishes};
+use crate::{
+    AnyConsumer, Batch, Diagnostic, Following, Loader, Result, Sink, Template, TopicPattern, Wishes,
+};
 
 /// Why one attempt failed.
 #[derive(Debug)]
@@ -81,6 +82,12 @@ pub trait Source: Send + Sync {
         None
     }
 
+    /// For a source that calls [`Inlet::consume`]: what it reads, spelled the same from run to run and with no
+    /// secret. Operators' states are stored under it, so that messages can be acknowledged as the run goes.
+    fn broker(&self) -> Option<&str> {
+        None
+    }
+
     /// Whether peers wait for each [`Inlet::confirm`]. A pipeline that could keep them waiting is refused.
     fn has_waiting_clients(&self) -> bool {
         false
@@ -131,6 +138,13 @@ pub trait Inlet: Sync {
 
     /// Reads all of a loader's objects, or follows them.
     fn fetch(&self, loader: &dyn Loader) -> Result<(), Fault>;
+
+    /// Reads a broker's messages until the consumer has no more or fails, and settles each once it is safe.
+    /// `name` is for dead letters.
+    fn consume(&self, name: &str, consumer: Arc<dyn AnyConsumer>) -> Result<(), Fault>;
+
+    /// Whether what is read is acknowledged within moments. If not, that waits for an upload or the run's end.
+    fn acknowledges_soon(&self) -> bool;
 
     /// Takes events that the source has decoded itself.
     fn give(&self, batch: Box<dyn Batch>) -> Result<(), Fault>;
@@ -346,83 +360,4 @@ pub trait Output: Write + Send {
     }
 
     fn commit(self: Box<Self>) -> io::Result<()>;
-}
-
-pub trait Sink: Send + Sync {
-    fn limits(&self) -> Limits;
-
-    fn framing(&self) -> Framing {
-        Framing::Events
-    }
-
-    /// Implies the codec and format, as a file's name does.
-    fn name(&self) -> &str {
-        ""
-    }
-
-    /// Called before the run reads anything, with the media type of what it will send.
-    fn open(&self, _media_type: &'static str) -> Result<()> {
-        Ok(())
-    }
-
-    /// Makes one attempt. Messages that are not listed as refused have been accepted.
-    fn send(&self, messages: &[&[u8]]) -> Result<Vec<Refusal>, Fault>;
-
-    /// Called after the last message, to let what is on its way arrive.
-    fn finish(&self) -> Result<(), Fault> {
-        Ok(())
-    }
-}
-
-/// What a batch of events becomes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Framing {
-    /// A message for each event, with no header or line break.
-    Events,
-    /// One message that stands by itself, header and all. It is accepted or refused whole.
-    Documents,
-    /// One message that is the next part of a single document, which begins anew after [`Fault::Retry`].
-    /// Only this framing also takes bytes that were never events.
-    Stream,
-}
-
-/// When a batch is full.
-#[derive(Clone, Copy)]
-pub struct Limits {
-    pub messages: usize,
-    pub bytes: usize,
-    /// How long its first event may wait. A batch also leaves when a source waits to be acknowledged.
-    pub age: Duration,
-    /// An event of more bytes is rejected. One that is only larger than a batch is sent alone.
-    pub largest: usize,
-}
-
-/// The options of every sink whose batches the user may size.
-#[derive(Options)]
-pub struct Batching {
-    /// The most events in a batch.
-    batch_events: Option<NonZeroU64>,
-    /// The most bytes in a batch, before compression, up to 64Mi. A larger event is sent alone.
-    batch_bytes: Option<Size>,
-    /// How long an event may wait for its batch to fill. It leaves sooner if a source waits to be acknowledged.
-    batch_age: Option<Duration>,
-}
-
-impl Batching {
-    pub fn over(&self, defaults: Limits) -> Result<Limits> {
-        if self.batch_bytes.is_some_and(|size| size.0 > crate::MAX_RECORD as u64) {
-            return Err(Diagnostic::error("`--batch-bytes` is above the limit of 64Mi"));
-        }
-        Ok(Limits {
-            messages: self.batch_events.map_or(defaults.messages, |count| count.get() as usize),
-            bytes: self.batch_bytes.map_or(defaults.bytes, |size| size.0 as usize),
-            age: self.batch_age.unwrap_or(defaults.age),
-            ..defaults
-        })
-    }
-}
-
-pub struct Refusal {
-    pub index: usize,
-    pub fault: Fault,
 }

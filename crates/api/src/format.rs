@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Context, Event, Events, Fault, Fields, Record, Result, Sieve};
+use crate::{Context, Event, Events, Fault, Fields, Labels, Record, Result, Sieve};
 
 /// The longest record that is read, in bytes.
 pub const MAX_RECORD: usize = 64 << 20;
@@ -226,6 +226,8 @@ pub struct Printed {
     pub ends: Vec<usize>,
     /// Whatever else the format's [`Document`] needs.
     pub detail: Option<Box<dyn Any + Send>>,
+    /// What a message sink has added to each record.
+    pub labels: Labels,
 }
 
 impl Printed {
@@ -245,6 +247,7 @@ impl Printed {
         self.bytes.clear();
         self.ends.clear();
         self.detail = None;
+        self.labels.clear();
     }
 }
 

@@ -10,16 +10,19 @@ mod ahead;
 mod append;
 mod argument;
 mod connector;
+mod consumer;
 mod context;
 mod expr;
 mod format;
 mod function;
+mod message;
 mod objects;
 mod operator;
 mod options;
 mod registry;
 mod scope;
 mod secret;
+mod sink;
 pub mod state;
 mod step;
 mod topics;
@@ -29,17 +32,18 @@ pub use ahead::{Ahead, Emit, STACK};
 pub use append::append_whole;
 pub use argument::{Argument, Lambda, Literal, Prepare, Rest, Returned};
 pub use connector::{
-    Ack, Batching, Content, Destination, Fault, Framing, Identity, Inlet, Lane, Limits, Mode, Outcome,
-    Output, Receipt, Refusal, Rotation, Saver, Sink, Sleeper, Source, SourceFacts, Stream, Supervisor,
-    Target,
+    Ack, Content, Destination, Fault, Identity, Inlet, Lane, Mode, Outcome, Output, Receipt, Rotation, Saver,
+    Sleeper, Source, SourceFacts, Stream, Supervisor, Target,
 };
+pub use consumer::{AnyConsumer, AnyTicket, Consumer, Consuming, Messages, Received};
 pub use context::{Context, Event, Events, Notes, Origin, Rejection, Warning};
-pub use expr::{Aggregation, Env, Expr, FieldRef, FieldTest, SchemaTest, Sieve, Template, Term, Watch};
+pub use expr::{Aggregation, Env, Expr, FieldRef, FieldTest, SchemaTest, Sieve, Template, Term, Watch, Word};
 pub use format::{
     Batch, Chunk, Compressor, Cut, Decoder, Document, MAX_RECORD, Overflow, Piece, Printed, Reader, Refused,
     Scanner, Setting, Splitter, Supply, Unreadable, Wishes, Writer, parse_whole, read_whole,
 };
 pub use function::{Callable, FunctionDef, FunctionParam, Given, Stop, callable};
+pub use message::{Labels, Message, Payload, bodies};
 pub use objects::{Follow, Following, Loader, Object, Start, split_endings};
 pub use operator::{AnyOperator, Demand, Drain, Facts, Flow, Operator, State, Transform, Turn};
 pub use options::{Args, Assignment, Codec, FromArg, FromArgs, FromWord, Options, Size, SortKey};
@@ -48,6 +52,7 @@ pub use registry::{
 };
 pub use scope::{Compiled, Scope, compile, declarations};
 pub use secret::{Secret, Secrets, names_secret, redact};
+pub use sink::{Batching, Framing, Limits, Refusal, Sink};
 pub use step::{Block, Stage, Step};
 pub use topics::{TopicPattern, Topics};
 pub use weir_derive::{Options, function};

@@ -36,6 +36,10 @@ pub fn registry() -> Registry {
             .into_iter()
             .chain(weir_cloud::connectors())
             .chain(weir_wire::connectors())
+            .chain(weir_kafka::connectors())
+            .chain(weir_aws::connectors())
+            .chain(weir_brokers::connectors())
+            .chain(weir_handlers::connectors())
             .collect(),
         formats: weir_formats::formats()
             .into_iter()

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use weir_api::{Diagnostic, Fault, Limits, Outcome, Refusal, Sink, Target};
+use weir_api::{Diagnostic, Fault, Limits, Message, Outcome, Refusal, Sink, Target, bodies};
 use weir_engine::Report;
 
 use crate::support::mocks::{Answers, assert_complete, brisk, poured, run_between, script};
@@ -23,7 +23,8 @@ impl Sink for Broker {
         Limits { messages: 4, bytes: 10, age: self.age, largest: 10 }
     }
 
-    fn send(&self, messages: &[&[u8]]) -> Result<Vec<Refusal>, Fault> {
+    fn send(&self, messages: &[Message]) -> Result<Vec<Refusal>, Fault> {
+        let messages = &bodies(messages);
         let mut attempts = self.attempts.lock();
         attempts.push(String::from_utf8(messages.join(&b' ')).unwrap());
         (self.answer)(attempts.len() - 1, messages)

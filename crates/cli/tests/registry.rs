@@ -82,6 +82,7 @@ fn the_engine_and_the_components_meet_only_in_the_api() {
             "value" | "derive" => &[],
             "syntax" => &["value"],
             "api" => &["value", "syntax", "derive"],
+            "aws" => &["api", "cloud", "database", "net"],
             "columnar" | "engine" => &["api", "database"],
             "node" => &["api", "engine", "net", "topic"],
             "net" | "database" | "topic" => &["api"],

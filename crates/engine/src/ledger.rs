@@ -12,7 +12,7 @@ use crate::backoff::Backoff;
 use crate::counts::Tally;
 use crate::flow::{Moment, Outcome};
 use crate::follow::Changes;
-use crate::input::{Lane, Text};
+use crate::input::{Farewell, Lane, Text};
 use crate::probe::Pace;
 use crate::rejects::{DeadLetters, Letter};
 use crate::run::Shared;
@@ -170,8 +170,9 @@ impl Ledger {
                     .map(|(lane, _)| {
                         (
                             lane.name.as_str(),
-                            (!entry.text.text.is_empty() || entry.bytes.is_empty()).then_some(line),
-                            Some(entry.offset + start as u64),
+                            (!lane.has_messages && (!entry.text.text.is_empty() || entry.bytes.is_empty()))
+                                .then_some(line),
+                            (!lane.has_messages).then_some(entry.offset + start as u64),
                         )
                     })
                     .or(entry.place.as_ref().map(|(lane, _)| (lane.as_str(), None, None))),
@@ -243,6 +244,7 @@ impl Ledger {
             .into_iter()
             .filter(|_| are_committed && outcome.is_ok())
             .for_each(Ack::deliver);
+        std::mem::take(&mut *shared.keepers.lock()).into_iter().for_each(Farewell::wait);
         outcome
     }
 

@@ -16,7 +16,7 @@ use crate::counts::{Role, Tally};
 use crate::flow::{Held, Phase};
 use crate::follow::{Bookmarks, Stored};
 use crate::gate::Gate;
-use crate::input::{Intake, Work, drive_source};
+use crate::input::{Farewell, Intake, Work, drive_source};
 use crate::ledger::Ledger;
 use crate::plan::Action;
 use crate::probe::Pace;
@@ -90,6 +90,7 @@ pub(crate) struct Shared {
     /// When an endless run was told to stop.
     pub stopping: OnceLock<Instant>,
     pub sleepers: Mutex<Vec<Weak<dyn Sleeper>>>,
+    pub keepers: Mutex<Vec<Farewell>>,
     pub received: Arc<AtomicU64>,
     pub expected: AtomicU64,
     /// The lanes' positions at the last barrier.
@@ -242,6 +243,7 @@ impl Shared {
             owes_acks: false.into(),
             stopping: OnceLock::new(),
             sleepers: Mutex::default(),
+            keepers: Mutex::default(),
             received: Arc::default(),
             expected: 0.into(),
             positions: Mutex::new(

@@ -92,7 +92,7 @@ impl<'r> Worker<'r> {
                 Ok(Some(Arrival { lane, supply, ack }))
             }
             Work::Fail(error) => Err(error),
-            Work::Batch(_) | Work::Placed(..) | Work::Changes(_) => Ok(None),
+            Work::Messages { .. } | Work::Batch(_) | Work::Placed(..) | Work::Changes(_) => Ok(None),
             Work::Tick | Work::Barrier | Work::Confirm(_) | Work::End => Ok(None),
         }
     }
@@ -110,7 +110,13 @@ impl<'r> Worker<'r> {
             _ => Moment::Data,
         };
         let (mut changes, mut place, mut own_ack) = (Changes::new(), None, None);
+        let (mut parcel, mut precut) = (None, None);
         let (arrival, batch) = match work {
+            Work::Messages { lane, block, parcel: given, ack } => {
+                running.intake.recycle(std::mem::replace(&mut self.block, block));
+                precut = Some((parcel.insert(given).cut(&lane, &self.block, ack, &self.cx), lane));
+                (Ok(None), None)
+            }
             Work::Changes(given) => {
                 changes = given;
                 (Ok(None), None)
@@ -130,6 +136,9 @@ impl<'r> Worker<'r> {
         let (cutout, lane) = match arrival {
             Ok(Some(Arrival { lane, supply, ack })) if !*has_failed => {
                 (lane.cut(&mut self.block, supply, ack, &self.cx), Some((lane, supply)))
+            }
+            _ if let Some((cutout, lane)) = precut.filter(|_| !*has_failed) => {
+                (cutout, Some((lane, Supply::Flowing)))
             }
             other => (Cutout { failure: other.err(), ..Cutout::default() }, None),
         };
@@ -166,6 +175,7 @@ impl<'r> Worker<'r> {
             let bytes = if is_text { text.text.as_bytes() } else { bytes };
             decoder.decode(Chunk { text: &text.text, bytes, pieces: &pieces, needed }, &mut events, &self.cx);
             self.batch = events.len();
+            parcel.iter().for_each(|parcel| parcel.describe(&mut events, &text, &self.cx));
         }
         if let Some(batch) = &mut batch {
             batch.events(&mut events, &self.cx);

@@ -8,6 +8,8 @@ use weir_api::{Diagnostic, Result};
 
 use crate::{Tls, block_on, fault};
 
+pub const FORM: &str = "application/x-www-form-urlencoded";
+
 /// Makes one attempt and follows no redirect. It obeys `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY`.
 ///
 /// `timeout` bounds connecting and each wait for the server, but not a whole transfer.

@@ -13,8 +13,8 @@ use weir_api::{
 };
 use weir_net::{Opened, Tls, download, fault};
 
-use crate::location::{Location, decode, shown};
 use crate::socket::{Address, HostAndPort};
+use weir_net::location::{Location, decode, shown};
 
 pub fn definitions() -> [ConnectorDef; 2] {
     let ftp = ConnectorDef {

@@ -2,7 +2,7 @@
 
 mod ftp;
 mod http;
-mod location;
+
 mod nic;
 mod notices;
 mod socket;

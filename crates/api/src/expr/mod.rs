@@ -8,6 +8,7 @@ mod membership;
 mod shortcut;
 mod sieve;
 mod template;
+mod word;
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ pub(crate) use compile::Compiler;
 pub use field::{FieldRef, Watch};
 pub use sieve::{FieldTest, SchemaTest, Sieve};
 pub use template::Template;
+pub use word::Word;
 
 use crate::ast::{self, Operator};
 use crate::{

@@ -71,6 +71,21 @@ impl Template {
         self.filled.iter().map(|(_, expr)| &expr.reads)
     }
 
+    /// Appends the fixed text, and lets `write` append each value, which it gets with its number.
+    pub(crate) fn fill<'a, E>(
+        &'a self,
+        env: &Env<'a>,
+        out: &mut Vec<u8>,
+        mut write: impl FnMut(usize, Value<'a>, &mut Vec<u8>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        for (index, (text, expr)) in self.filled.iter().enumerate() {
+            out.extend_from_slice(text.as_bytes());
+            write(index, expr.eval(env), out)?;
+        }
+        out.extend_from_slice(self.tail.as_bytes());
+        Ok(())
+    }
+
     /// Fills the word in as a path, in which each value stays one plain part of a name. The error is the
     /// span of a value that has no text.
     pub fn fill_path<'a>(&'a self, env: &Env<'a>, out: &mut String) -> Result<(), Span> {

@@ -7,6 +7,7 @@ pub mod generate;
 pub mod mocks;
 pub mod namespace;
 pub mod node;
+pub mod outage;
 pub mod proxy;
 pub mod running;
 pub mod services;
@@ -21,8 +22,13 @@ pub fn project() -> PathBuf {
 
 /// The deadline only turns a hang into a failure.
 #[track_caller]
-pub fn wait_until(mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(30);
+pub fn wait_until(condition: impl FnMut() -> bool) {
+    wait_for(Duration::from_secs(30), condition);
+}
+
+#[track_caller]
+pub fn wait_for(patience: Duration, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + patience;
     while !condition() {
         assert!(Instant::now() < deadline, "the condition never came true");
         std::thread::sleep(Duration::from_millis(2));

@@ -8,10 +8,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use std::time::Duration;
+
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 
-use super::wait_until;
+use super::{wait_for, wait_until};
 
 /// Says which test is not run, and why. Under CI that is a failure.
 pub fn skip<T>(reason: &str) -> Option<T> {
@@ -65,7 +68,8 @@ pub fn listener() -> (TcpListener, u16) {
 pub struct Server {
     pub port: u16,
     folder: TempDir,
-    child: Child,
+    command: Mutex<Command>,
+    child: Mutex<Child>,
 }
 
 impl Server {
@@ -75,13 +79,39 @@ impl Server {
         configure(&mut command, port, folder.path());
         let log = File::create(folder.path().join("server.log")).unwrap();
         command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log).current_dir(&folder);
-        let mut server = Self { port, child: command.process_group(0).spawn().unwrap(), folder };
-        wait_until(|| {
-            let has_ended = server.child.try_wait().unwrap().is_some();
-            assert!(!has_ended, "{command:?} ended: {:?}", fs::read_to_string(server.path("server.log")));
-            is_bound("tcp", port) && TcpStream::connect(("127.0.0.1", port)).is_ok()
-        });
+        let child = command.process_group(0).spawn().unwrap().into();
+        let server = Self { port, child, command: command.into(), folder };
+        server.wait_for_port();
         server
+    }
+
+    fn wait_for_port(&self) {
+        wait_for(Duration::from_secs(180), || {
+            let has_ended = self.child.lock().try_wait().unwrap().is_some();
+            assert!(
+                !has_ended,
+                "{:?} ended: {:?}",
+                self.command,
+                fs::read_to_string(self.path("server.log"))
+            );
+            is_bound("tcp", self.port) && TcpStream::connect(("127.0.0.1", self.port)).is_ok()
+        });
+    }
+
+    /// Stops it with SIGTERM, calls `meanwhile`, and starts it again on the same port and folder.
+    pub fn restart(&self, meanwhile: &dyn Fn()) {
+        self.signal(Signal::TERM);
+        wait_until(|| !is_bound("tcp", self.port));
+        meanwhile();
+        *self.child.lock() = self.command.lock().spawn().unwrap();
+        self.wait_for_port();
+    }
+
+    fn signal(&self, signal: Signal) {
+        let mut child = self.child.lock();
+        // It may have ended by itself.
+        _ = kill_process_group(Pid::from_child(&child), signal);
+        _ = child.wait();
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -91,9 +121,7 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        // It may have ended by itself.
-        _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
-        _ = self.child.wait();
+        self.signal(Signal::KILL);
     }
 }
 

@@ -40,9 +40,19 @@ impl Bookmarks {
     /// Two runs are of the same pipeline if they follow the same location, write to the same names, and
     /// have the same words after their source. A name stands for all of that but the location of objects.
     pub fn of(plan: &Plan, settings: &Settings) -> Result<Option<(Self, Stored)>> {
-        let Some((following, state)) = plan.segments[0].source.following().zip(settings.state.as_deref())
-        else {
-            return Ok(None);
+        let source = &plan.segments[0].source;
+        let followed = source.following().map(|following| (&*following.location, following.start));
+        let place = followed.or(source.broker().map(|location| (location, Start::Stored)));
+        let Some(((location, start), state)) = place.zip(settings.state.as_deref()) else { return Ok(None) };
+        // Several processes may share a broker's messages, unless operators have state to keep.
+        let may_share =
+            followed.is_none() && !plan.nodes().iter().any(|node| matches!(node.action, Action::Ordered(_)));
+        let open = |identity: &str, shown: &str| match Self::open(state, identity, shown, start)? {
+            None if !may_share => {
+                Err(Diagnostic::error("another process is following with the same pipeline")
+                    .help("stop it, or give this one its own `--state DIR`"))
+            }
+            opened => Ok(opened),
         };
         if !plan.endless {
             return Ok(None);
@@ -54,8 +64,8 @@ impl Bookmarks {
             .help("use `parse FIELD FORMAT` in place of `write … | read …`"));
         }
         if let Some(name) = &settings.name {
-            let location = if plan.topics().subscribes.is_some() { "" } else { &following.location };
-            return Self::open(state, &format!("{location}\n{name}"), name, following.start).map(Some);
+            let location = if plan.topics().subscribes.is_some() { "" } else { location };
+            return open(&format!("{location}\n{name}"), name);
         }
         let names = plan.nodes().into_iter().filter_map(|node| match &node.action {
             Action::Sink(SinkPlan { target: Target::Objects(destination), .. }) => {
@@ -64,20 +74,20 @@ impl Bookmarks {
             _ => None,
         });
         let words = plan.without_source.split_whitespace().map(str::to_owned);
-        let text = [following.location.clone()].into_iter().chain(words).collect::<Vec<_>>().join(" ");
+        let text = [location.to_owned()].into_iter().chain(words).collect::<Vec<_>>().join(" ");
         let identity = names.fold(text.clone(), |identity, name| format!("{identity} {name}"));
-        Self::open(state, &identity, &plan.secrets.mask(&text), following.start).map(Some)
+        open(&identity, &plan.secrets.mask(&text))
     }
 
-    fn open(state: &Path, identity: &str, shown: &str, start: Start) -> Result<(Self, Stored)> {
+    /// `None` if another process has them.
+    fn open(state: &Path, identity: &str, shown: &str, start: Start) -> Result<Option<(Self, Stored)>> {
         let (folder, name) =
             (state.join("follow"), format!("{:032x}", xxhash_rust::xxh3::xxh3_128(identity.as_bytes())));
         let database = weir_database::open(&folder, &format!("{name}.db"), MIGRATIONS)?;
         let lock = File::create(folder.join(format!("{name}.lock")))?;
-        lock.try_lock().map_err(|_| {
-            Diagnostic::error("another process is following with the same pipeline")
-                .help("stop it, or give this one its own `--state DIR`")
-        })?;
+        if lock.try_lock().is_err() {
+            return Ok(None);
+        }
         // A short log is soon written over, and so needs no more room when the disk is full.
         database.pragma_update(None, "wal_autocheckpoint", 64).map_err(failed)?;
         let mut bookmarks =
@@ -86,7 +96,7 @@ impl Bookmarks {
             Diagnostic::error(format!("cannot read the positions in {}/{name}.db: {error}", folder.display()))
                 .help("`--start beginning` or `--start end` begins without them")
         })?;
-        Ok((bookmarks, stored))
+        Ok(Some((bookmarks, stored)))
     }
 
     fn load(&mut self, shown: &str, start: Start) -> Result<Stored, Box<dyn std::error::Error>> {

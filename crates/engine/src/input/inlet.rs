@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use weir_api::{
-    Ack, Batch, Content, Diagnostic, Fault, Identity, Inlet, Loader, Reader, Receipt, Result, Sieve, Stream,
-    Supervisor, Supply, Wishes,
+    Ack, AnyConsumer, Batch, Content, Diagnostic, Fault, Identity, Inlet, Loader, Reader, Receipt, Result,
+    Sieve, Stream, Supervisor, Supply, Wishes,
 };
 
 use super::{Block, Intake, Lane, Work, fetch_all, unreadable};
@@ -193,6 +193,16 @@ impl Inlet for Feeder<'_> {
                 opened => self.pour(Some(name), Content::Stream(opened?.ok_or_else(gone)?)),
             }
         })
+    }
+
+    fn consume(&self, name: &str, consumer: Arc<dyn AnyConsumer>) -> Result<(), Fault> {
+        self.consume_all(name, consumer)
+    }
+
+    fn acknowledges_soon(&self) -> bool {
+        let is_whole = |node: &Node| matches!(&node.action, Action::Sink(sink) if sink.is_whole());
+        self.shared.owes_acks.store(true, Relaxed);
+        self.shared.wants_barriers() && !self.shared.plan.nodes().into_iter().any(is_whole)
     }
 
     fn give(&self, batch: Box<dyn Batch>) -> Result<(), Fault> {

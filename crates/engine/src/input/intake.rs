@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 use weir_api::{Ack, Batch, Diagnostic, Fault, Supply};
 
-use super::Lane;
+use super::{Lane, Parcel};
 use crate::follow::Changes;
 
 /// Room before a block's bytes, where the unfinished record of the block before can go without moving them.
@@ -45,6 +45,12 @@ pub enum Work {
         lane: Arc<Lane>,
         block: Block,
         supply: Supply,
+        ack: Ack,
+    },
+    Messages {
+        lane: Arc<Lane>,
+        block: Block,
+        parcel: Box<Parcel>,
         ack: Ack,
     },
     Batch(Box<dyn Batch>),

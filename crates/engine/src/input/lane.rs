@@ -27,6 +27,8 @@ pub struct Lane {
     pub lines: AtomicU64,
     /// It is a peer's or a followed object's: its faults do not end the run, and checkpoints do not list it.
     pub is_peer: bool,
+    /// Its bytes are a broker's messages, so they have no line numbers or offsets.
+    pub has_messages: bool,
     /// For a peer that is to hear what became of its bytes.
     pub receipt: OnceLock<Arc<Mutex<Receipt>>>,
     /// The peer's bytes ended in a fault.
@@ -84,6 +86,7 @@ impl Lane {
             reader,
             lines: AtomicU64::new(0),
             is_peer: false,
+            has_messages: false,
             receipt: OnceLock::new(),
             is_broken_off: false.into(),
             unreadable: OnceLock::new(),
@@ -99,6 +102,11 @@ impl Lane {
     pub fn of_peer(self: Arc<Self>, peer: &str) -> Arc<Self> {
         let lane = Arc::into_inner(self).expect("the lane is not shared yet");
         Arc::new(Self { name: peer.to_owned(), is_peer: true, ..lane })
+    }
+
+    pub fn of_messages(name: &str, reader: Option<Arc<dyn Reader>>) -> Arc<Self> {
+        let lane = Arc::into_inner(Self::new(name, reader, 0)).expect("the lane is not shared yet");
+        Arc::new(Self { is_peer: true, has_messages: true, ..lane })
     }
 
     /// Makes the end of the lane reject its unfinished record, rather than read it.

@@ -69,6 +69,13 @@ impl Feeder<'_> {
         sniff::codec(head, name, &self.shared.plan.registry).filter(|_| is_open)
     }
 
+    /// Whether bytes that begin with `head` need no unwrapping.
+    pub fn is_plain(&self, head: &[u8]) -> bool {
+        self.segment.codecs.is_empty()
+            && self.sniffed_codec(head, None).is_none()
+            && self.encoding(head).is_ok_and(|found| found == (UTF_8, 0))
+    }
+
     /// The bytes and implied format of a file that workers can read themselves, if it is so plain.
     pub fn plain_part(
         &self,

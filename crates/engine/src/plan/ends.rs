@@ -20,9 +20,10 @@ impl Plan {
         topics
     }
 
-    /// Whether its source goes on from stored positions.
+    /// Whether its source goes on where an earlier run stopped.
     pub fn is_following(&self) -> bool {
-        self.segments[0].source.following().is_some()
+        let source = &self.segments[0].source;
+        source.following().is_some() || source.broker().is_some()
     }
 
     pub(super) fn check_ends(&self) -> Result<()> {

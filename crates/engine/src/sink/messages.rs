@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use weir_api::{
-    Diagnostic, Document, Fault, Framing, Printed, Refusal, Refused, Rejection, Result, Sink, Writer,
+    Diagnostic, Document, Fault, Framing, Message, Printed, Refusal, Refused, Rejection, Result, Sink, Writer,
 };
 
 use crate::backoff::{Backoff, check_is_running};
@@ -71,10 +71,14 @@ impl Outbox {
         self.held.get(record.text).unwrap_or(current)
     }
 
-    fn message<'t>(&'t self, record: Record, current: &'t Printed) -> &'t [u8] {
+    fn line<'t>(&'t self, record: Record, current: &'t Printed) -> &'t [u8] {
         let text = self.text(record, current);
         let line = &text.bytes[text.extent(record.index..record.index + 1)];
         line.strip_suffix(b"\n").unwrap_or(line)
+    }
+
+    fn message<'t>(&'t self, record: Record, current: &'t Printed) -> Result<Message<'t>, &'t str> {
+        self.text(record, current).labels.message(record.index, self.line(record, current))
     }
 }
 
@@ -83,7 +87,13 @@ impl Courier<'_> {
     pub fn add(mut self, printed: &mut Printed) -> Result<Refused> {
         let limits = self.sink.limits();
         for index in 0..printed.ends.len() {
-            let length = self.outbox.message(Record { text: usize::MAX, index }, printed).len();
+            let length = match self.outbox.message(Record { text: usize::MAX, index }, printed) {
+                Ok(message) => self.sink.weigh(&message),
+                Err(reason) => {
+                    self.refused.push((index, reason.to_owned()));
+                    continue;
+                }
+            };
             if length > limits.largest {
                 let reason = format!("the message has {length} bytes, and the limit is {}", limits.largest);
                 self.refused.push((index, reason));
@@ -116,7 +126,7 @@ impl Courier<'_> {
         }
         let (bytes, mut backoff) = (self.compress(bytes.to_vec())?, Backoff::default());
         loop {
-            match self.attempt(&[&bytes]) {
+            match self.attempt(&[Message::new(&bytes)]) {
                 Ok(_) => return Ok(()),
                 Err(Fault::Retry { cause, after }) => backoff.wait(&cause, after, self.shared)?,
                 Err(fault) => return Err(fault.into_error()),
@@ -192,7 +202,7 @@ impl Courier<'_> {
         if record.text == self.outbox.held.len() {
             self.refused.push((record.index, reason));
         } else {
-            let data = Some(self.outbox.message(record, current).to_vec());
+            let data = Some(self.outbox.line(record, current).to_vec());
             self.outbox.rejections.push(Rejection { origin: Default::default(), data, reason });
         }
     }
@@ -200,12 +210,12 @@ impl Courier<'_> {
     /// The refusals are of the batch's records, whatever the framing.
     fn send(&mut self, batch: &[Record], current: &Printed) -> Result<Vec<Refusal>, Fault> {
         if self.sink.framing() == Framing::Events {
-            let messages = batch.iter().map(|&record| self.outbox.message(record, current));
+            let messages = batch.iter().flat_map(|&record| self.outbox.message(record, current));
             return self.attempt(&messages.collect::<Vec<_>>());
         }
         let (body, refusals) = self.compose(batch, current)?;
         if !body.is_empty() && (refusals.len() < batch.len() || self.sink.framing() == Framing::Stream) {
-            self.attempt(&[&self.compress(body)?])?;
+            self.attempt(&[Message::new(&self.compress(body)?)])?;
         }
         Ok(refusals)
     }
@@ -240,7 +250,7 @@ impl Courier<'_> {
         }
     }
 
-    fn attempt(&self, messages: &[&[u8]]) -> Result<Vec<Refusal>, Fault> {
+    fn attempt(&self, messages: &[Message]) -> Result<Vec<Refusal>, Fault> {
         self.patiently(|| self.sink.send(messages))
     }
 

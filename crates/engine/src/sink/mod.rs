@@ -10,7 +10,7 @@ use messages::Outbox;
 use objects::Objects;
 pub use objects::Opening;
 use weir_api::state::Strings;
-use weir_api::{Destination, Diagnostic, Event, Events, Printed, Refused, Result, Setting, Target};
+use weir_api::{Destination, Diagnostic, Event, Events, Framing, Printed, Refused, Result, Setting, Target};
 
 use crate::flow::{Moment, Pass};
 use crate::plan::SinkPlan;
@@ -111,6 +111,14 @@ impl<'a> Pass<'a> {
             printed.clear();
             printed.bytes.shrink_to(PRINTED_AHEAD);
             plan.writer.iter().for_each(|writer| writer.print(slice, &setting, printed, cx));
+            if let Target::Messages(sink) = &plan.target
+                && sink.framing() == Framing::Events
+            {
+                for event in slice {
+                    let outcome = sink.label(&cx.env(event), &mut printed.labels);
+                    printed.labels.end_event(outcome);
+                }
+            }
         };
         let mut buffers = std::mem::take(&mut self.scratch.0);
         let (mut ahead, mut size) = (0, 0);

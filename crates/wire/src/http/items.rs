@@ -3,24 +3,18 @@
 use reqwest::Method;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Map, Value};
-use url::{Url, form_urlencoded};
+use url::form_urlencoded;
 use weir_api::ast::{Arg, ArgKind, Piece};
 use weir_api::{Arity, Diagnostic, FromArg, FromArgs, Result, Scope, Span, Takes, names_secret};
 
-use crate::location::Location;
+use weir_net::fault::Direction;
+use weir_net::http::FORM;
+use weir_net::location::Location;
+use weir_net::{Access, Request, Session};
 
-pub const FORM: &str = "application/x-www-form-urlencoded";
 const METHODS: [&str; 7] = ["get", "head", "post", "put", "patch", "delete", "options"];
 /// Of two that begin at the same place, the longer comes first.
 const SEPARATORS: [&str; 7] = [":=@", ":=", "==", "=@", ":", "=", "@"];
-
-#[derive(Clone)]
-pub struct Request {
-    pub method: Method,
-    pub url: Url,
-    pub headers: HeaderMap,
-    pub body: Vec<u8>,
-}
 
 pub struct Words {
     pub method: Option<Method>,
@@ -101,8 +95,7 @@ impl Words {
         !self.members.is_empty()
     }
 
-    /// Also returns the login that the URL had.
-    pub fn request(self, schemes: &[&str]) -> Result<(Request, Option<(String, String)>)> {
+    pub fn session(self, schemes: &[&str], access: Access, way: Direction) -> Result<Session> {
         let method = self.method.clone().unwrap_or(if self.has_body() { Method::POST } else { Method::GET });
         let Self { location: (location, span), mut headers, query, members, .. } = self;
         let (mut url, login) = location.parse(schemes).map_err(|error| error.at(span))?;
@@ -122,7 +115,7 @@ impl Words {
             headers.entry(ACCEPT).or_insert(HeaderValue::from_static("application/json, */*;q=0.5"));
             Value::Object(Map::from_iter(members)).to_string()
         };
-        Ok((Request { method, url, headers, body: body.into() }, login))
+        Session::new(Request { method, url, headers, body: body.into() }, login, access, way)
     }
 }
 

@@ -1,9 +1,8 @@
 //! HTTP and HTTPS.
 
-mod auth;
 mod items;
 mod links;
-mod session;
+
 mod source;
 mod target;
 

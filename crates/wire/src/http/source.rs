@@ -16,10 +16,10 @@ use weir_net::fault::Direction;
 use weir_net::{Opened, block_on, download, http};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::items::{Request, Words};
+use super::items::Words;
 use super::links;
-use super::session::{Access, Session};
-use crate::location::shown;
+use weir_net::location::shown;
+use weir_net::{Access, Request, Session};
 
 /// Fetches a URL, with a request written as for HTTPie.
 ///
@@ -55,7 +55,7 @@ impl FromHttp {
             return Err(Diagnostic::error("give `--follow` or `--interval`, not both"));
         }
         Ok(Box::new(Fetcher {
-            session: Arc::new(Session::new(self.request, self.access, schemes, Direction::Reading)?),
+            session: Arc::new(self.request.session(schemes, self.access, Direction::Reading)?),
             interval: self.interval,
             follow: self.follow,
             max_pages: self.max_pages.map_or(u64::MAX, NonZeroU64::get),

@@ -6,13 +6,14 @@ use std::time::Duration;
 use reqwest::Method;
 use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderValue};
 use weir_api::{
-    Batching, Codec, CodecDef, Diagnostic, Fault, Framing, Limits, Options, Refusal, Result, Sink, Target,
+    Batching, Codec, CodecDef, Diagnostic, Fault, Framing, Limits, Message, Options, Refusal, Result, Sink,
+    Target, bodies,
 };
 use weir_net::fault::Direction;
 use weir_net::http;
 
 use super::items::Words;
-use super::session::{Access, Session};
+use weir_net::{Access, Session};
 
 const LIMITS: Limits =
     Limits { messages: 1000, bytes: 1 << 20, age: Duration::from_secs(1), largest: usize::MAX };
@@ -54,7 +55,7 @@ impl ToHttp {
         }
         self.request.method.get_or_insert(Method::POST);
         Ok(Target::Messages(Box::new(Poster {
-            session: Session::new(self.request, self.access, schemes, Direction::Writing)?,
+            session: self.request.session(schemes, self.access, Direction::Writing)?,
             limits: self.batching.over(LIMITS)?,
             array: self.array,
             codec,
@@ -95,9 +96,9 @@ impl Sink for Poster {
         self.session.client(false).map(drop)
     }
 
-    fn send(&self, messages: &[&[u8]]) -> Result<Vec<Refusal>, Fault> {
+    fn send(&self, messages: &[Message]) -> Result<Vec<Refusal>, Fault> {
         let mut request = self.session.request.clone();
-        request.body = messages.join(&b',');
+        request.body = bodies(messages).join(&b',');
         if self.array {
             request.body = [b"[", &*request.body, b"]"].concat();
         }

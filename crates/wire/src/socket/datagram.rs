@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, recvfrom, sockopt};
 use socket2::{Socket, Type};
-use weir_api::{Diagnostic, Fault, Inlet, Limits, Refusal, Sink, Source, SourceFacts};
+use weir_api::{Diagnostic, Fault, Inlet, Limits, Message, Refusal, Sink, Source, SourceFacts};
 use weir_net::fault;
 
 use super::Address;
@@ -111,13 +111,13 @@ impl Sink for DatagramSender {
         Limits { messages: 1, bytes: LARGEST_SENT, age: Duration::ZERO, largest: LARGEST_SENT }
     }
 
-    fn send(&self, messages: &[&[u8]]) -> Result<Vec<Refusal>, Fault> {
+    fn send(&self, messages: &[Message]) -> Result<Vec<Refusal>, Fault> {
         let (mut current, fault) =
             (self.socket.lock(), |error| fault::of_transport(&self.address.to_string(), &error));
         let socket =
             current.take().map_or_else(|| self.address.connect(Type::DGRAM, SENDING), Ok).map_err(fault)?;
         for message in messages {
-            socket.send(message).map_err(fault)?;
+            socket.send(message.body).map_err(fault)?;
             // Where the refusal has already come, as on this machine, the datagram is known to be lost.
             socket.take_error().map_err(fault)?.map_or(Ok(()), |error| Err(fault(error)))?;
         }

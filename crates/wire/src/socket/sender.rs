@@ -4,7 +4,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use weir_api::{Fault, Framing, Limits, Options, Refusal, Result, Sink, Target};
+use weir_api::{Fault, Framing, Limits, Message, Options, Refusal, Result, Sink, Target};
 
 use super::Peering;
 use super::link::{Link, Opener, is_silence};
@@ -89,13 +89,16 @@ impl Sink for Sender {
         self.peering.prepare().map(|opener| self.state.lock().0 = Some(opener))
     }
 
-    fn send(&self, messages: &[&[u8]]) -> Result<Vec<Refusal>, Fault> {
+    fn send(&self, messages: &[Message]) -> Result<Vec<Refusal>, Fault> {
         let (opener, current) = &mut *self.state.lock();
         let mut link = match current.take() {
             Some(mut link) => self.check(&mut link).map(|()| link)?,
             None => self.connect(opener.as_ref().ok_or(Fault::Closed)?)?,
         };
-        messages.iter().try_for_each(|message| link.send(message)).map_err(|error| link.fault(&error))?;
+        messages
+            .iter()
+            .try_for_each(|message| link.send(message.body))
+            .map_err(|error| link.fault(&error))?;
         *current = Some(link);
         Ok(Vec::new())
     }

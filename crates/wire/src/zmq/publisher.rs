@@ -1,7 +1,9 @@
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use weir_api::{Batching, Diagnostic, Fault, Framing, Limits, Options, Refusal, Result, Sink, Target};
+use weir_api::{
+    Batching, Diagnostic, Fault, Framing, Limits, Message, Options, Refusal, Result, Sink, Target, bodies,
+};
 use zmq::{Error, Socket};
 
 use super::framer::Framer;
@@ -127,13 +129,13 @@ impl Sink for Publisher {
         Ok(())
     }
 
-    fn send(&self, messages: &[&[u8]]) -> Result<Vec<Refusal>, Fault> {
+    fn send(&self, messages: &[Message]) -> Result<Vec<Refusal>, Fault> {
         let mut open = self.open.lock();
         let open = open.as_mut().ok_or(Fault::Closed)?;
         let message = match open.unsent.take() {
             Some(message) => message,
-            None if self.separate => messages.concat(),
-            None => open.framer.next(&messages.concat()),
+            None if self.separate => bodies(messages).concat(),
+            None => open.framer.next(&bodies(messages).concat()),
         };
         self.publish(open, &message).inspect_err(|_| open.unsent = Some(message)).map(|()| Vec::new())
     }

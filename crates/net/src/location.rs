@@ -5,7 +5,11 @@ use url::Url;
 use weir_api::ast::Arg;
 use weir_api::{Diagnostic, FromArg, Result, Scope, Takes};
 
+/// A user and a password.
+pub type Login = (String, String);
+
 /// A URL whose scheme may be left out. Its credentials are kept out of messages.
+#[derive(Clone)]
 pub struct Location(pub String);
 
 impl FromArg for Location {
@@ -23,7 +27,7 @@ impl Location {
     }
 
     /// The first of the schemes stands in for a missing one. The login is taken out of the URL.
-    pub fn parse(&self, schemes: &[&str]) -> Result<(Url, Option<(String, String)>)> {
+    pub fn parse(&self, schemes: &[&str]) -> Result<(Url, Option<Login>)> {
         let mut url = Url::parse(&with_scheme(&self.0, schemes[0])).map_err(|error| {
             Diagnostic::error(format!("this is not a URL: {error}"))
                 .help(format!("write it as {}://HOST/PATH, and percent-encode a password", schemes[0]))

@@ -9,16 +9,15 @@ use reqwest::{Client, StatusCode};
 use serde_json::Value;
 use url::{Url, form_urlencoded};
 use weir_api::{Diagnostic, Fault, Options, Result, Secret};
-use weir_net::fault::{self, Direction};
-use weir_net::{block_on, http};
 
-use super::items::FORM;
-use super::session;
-use crate::location::{Location, shown};
+use crate::fault::{self, Direction};
+use crate::http::FORM;
+use crate::location::{Location, Login, shown};
+use crate::{block_on, http, session};
 
 const LONGEST_ANSWER: usize = 1 << 20;
 
-#[derive(Options)]
+#[derive(Clone, Options)]
 pub struct Credentials {
     /// `USER:PASSWORD` for basic authentication. They may also stand in the URL.
     #[option(short = 'a')]
@@ -50,7 +49,7 @@ pub struct OAuth {
 }
 
 impl Credentials {
-    pub fn choose(self, login: Option<(String, String)>, has_header: bool) -> Result<Option<Auth>> {
+    pub fn choose(self, login: Option<Login>, has_header: bool) -> Result<Option<Auth>> {
         let mut given = Vec::new();
         given.extend(login.map(|(user, password)| basic(&format!("{user}:{password}"))).map(Auth::Fixed));
         if let Some(pair) = self.auth {

@@ -7,12 +7,11 @@ use reqwest::header::{self, AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, L
 use reqwest::{Client, Method, Response};
 use url::Url;
 use weir_api::{Diagnostic, Fault, Options, Result};
-use weir_net::fault::{self, Direction};
-use weir_net::{Tls, block_on, http};
 
-use super::auth::{Auth, Credentials};
-use super::items::{Request, Words};
-use crate::location::shown;
+use crate::auth::{Auth, Credentials};
+use crate::fault::{self, Direction};
+use crate::location::{Login, shown};
+use crate::{Tls, block_on, http};
 
 const MOST_REDIRECTS: usize = 10;
 /// The only headers that another host is sent. Any other may hold a credential.
@@ -26,7 +25,15 @@ const HARMLESS: [HeaderName; 7] = [
     header::IF_MODIFIED_SINCE,
 ];
 
-#[derive(Options)]
+#[derive(Clone)]
+pub struct Request {
+    pub method: Method,
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+#[derive(Clone, Options)]
 pub struct Access {
     #[option(flatten)]
     credentials: Credentials,
@@ -49,8 +56,7 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(words: Words, access: Access, schemes: &[&str], way: Direction) -> Result<Self> {
-        let (request, login) = words.request(schemes)?;
+    pub fn new(request: Request, login: Option<Login>, access: Access, way: Direction) -> Result<Self> {
         let auth = access.credentials.choose(login, request.headers.contains_key(AUTHORIZATION))?;
         Ok(Self { request, auth, tls: access.tls, timeout: access.timeout, way, clients: Default::default() })
     }

@@ -1,0 +1,137 @@
+//! The driver of a broker's consumer: it hands messages to the workers.
+
+use std::io::{Cursor, Read};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use weir_api::state::Strings;
+use weir_api::{
+    Ack, AnyConsumer, Context, Diagnostic, Event, Fault, Inlet, MAX_RECORD, Messages, Path, Piece, Received,
+    Rejection, Result, Supply, Value,
+};
+
+use super::keeper::Keeper;
+use super::{Block, Cutout, Feeder, Lane, Text, Work, unreadable};
+
+/// Messages that lie one after the other in a block.
+#[derive(Default)]
+pub struct Parcel {
+    ends: Vec<usize>,
+    details: Option<(Path, Strings)>,
+    /// The messages that could not be unpacked.
+    rejections: Vec<Rejection>,
+}
+
+impl Feeder<'_> {
+    pub fn consume_all(&self, name: &str, consumer: Arc<dyn AnyConsumer>) -> Result<(), Fault> {
+        let keeper = Keeper::start(consumer.clone(), self.shared)?;
+        let lane = Lane::of_messages(name, self.reader(self.implied_format(&[], None))?);
+        if lane.is_scanned() {
+            return Err(
+                Diagnostic::error("this format needs whole files, and cannot be read from messages").into()
+            );
+        }
+        self.shared.owes_acks.store(true, Relaxed);
+        while !self.shared.is_stopping() {
+            let mut messages = Messages::default();
+            let ack = match consumer.receive(&mut messages)? {
+                Received::Messages(ticket) => keeper.hold(ticket),
+                Received::Nothing => continue,
+                Received::End => return Ok(()),
+            };
+            consumer.resolve(&mut messages, self)?;
+            self.hand_over(&messages, &lane, ack)?;
+            if consumer.is_pressing() && self.acknowledges_soon() {
+                self.confirm(Ack::default())?;
+            }
+        }
+        Err(Fault::Closed)
+    }
+
+    /// Messages that grow as they are unpacked fill several blocks, of which the last has the `ack`.
+    fn hand_over(&self, messages: &Messages, lane: &Arc<Lane>, ack: Ack) -> Result<(), Fault> {
+        let is_text = lane.reader.as_ref().is_some_and(|reader| !reader.is_binary());
+        let push = |buffer: Vec<u8>, parcel, ack| {
+            let block = Block { bytes: 0..buffer.len(), buffer };
+            self.intake.push(Work::Messages { lane: lane.clone(), block, parcel: Box::new(parcel), ack })
+        };
+        let (mut buffer, mut parcel) = (Vec::with_capacity(messages.bodies.size()), Parcel::default());
+        let mut plain = 0;
+        for (index, body) in messages.bodies.iter().enumerate() {
+            if buffer.len() > 2 * self.shared.settings.chunk {
+                push(std::mem::take(&mut buffer), std::mem::take(&mut parcel), Ack::default())?;
+            }
+            let start = buffer.len();
+            if self.is_plain(body) {
+                buffer.extend_from_slice(body);
+                plain += body.len() as u64;
+            } else if let Err(error) = self.unpack(body, &mut buffer) {
+                buffer.truncate(start);
+                parcel.rejections.push(rejection(body, error.message()));
+            }
+            if is_text && buffer[start..].last().is_some_and(|&last| last != b'\n') {
+                buffer.push(b'\n');
+            }
+            parcel.ends.push(buffer.len());
+            if let Some((field, details)) = &messages.details {
+                let (_, own) = parcel.details.get_or_insert_with(|| (field.clone(), Strings::default()));
+                own.push(details.get(index));
+            }
+        }
+        self.received.fetch_add(plain, Relaxed);
+        push(buffer, parcel, ack)
+    }
+
+    /// Takes a message's compression and encoding off.
+    fn unpack(&self, body: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        let found = self.unwrap(None, Box::new(Cursor::new(body.to_vec())), false)?;
+        match found.stream.take(MAX_RECORD as u64 + 1).read_to_end(out).map_err(unreadable)? {
+            ..=MAX_RECORD => Ok(()),
+            _ => Err(Diagnostic::error(format!(
+                "the message has more than {} MiB once it is decompressed",
+                MAX_RECORD >> 20
+            ))),
+        }
+    }
+}
+
+impl Parcel {
+    /// Cuts each message with a splitter of its own, so that none can run into the next.
+    pub fn cut(&mut self, lane: &Lane, block: &Block, ack: Ack, cx: &Context) -> Cutout {
+        cx.notes.borrow_mut().rejections.append(&mut self.rejections);
+        let (mut pieces, mut start) = (Vec::with_capacity(self.ends.len()), 0);
+        for (reader, &end) in lane.reader.iter().cycle().zip(&self.ends) {
+            let mut splitter = reader.splitter();
+            while start < end {
+                match splitter.split(&block.buffer[start..end], Supply::Ended, cx) {
+                    Ok(Some(cut)) if cut.length > 0 => {
+                        pieces.push(Piece { bytes: start..start + cut.length, context: cut.context });
+                        start += cut.length;
+                    }
+                    outcome => {
+                        let error = outcome.err();
+                        let reason = error.as_ref().map_or("the message is cut off", Diagnostic::message);
+                        cx.notes.borrow_mut().rejections.push(rejection(&block.buffer[start..end], reason));
+                        start = end;
+                    }
+                }
+            }
+        }
+        Cutout { bytes: block.bytes.clone(), pieces, acks: vec![ack], ..Cutout::default() }
+    }
+
+    /// Gives each event the details of its message.
+    pub fn describe<'a>(&'a self, events: &mut [Event<'a>], text: &Text, cx: &'a Context) {
+        let Some((field, details)) = &self.details else { return };
+        for event in events {
+            let start = text.offset_in_original(event.origin.start as usize);
+            let message = self.ends.partition_point(|&end| end <= start).min(details.len() - 1);
+            let json = std::str::from_utf8(details.get(message)).expect("details are JSON");
+            event.record = field.set(event.record, Value::Json(json), &cx.arena);
+        }
+    }
+}
+
+fn rejection(message: &[u8], reason: &str) -> Rejection {
+    Rejection { origin: Default::default(), data: Some(message.to_vec()), reason: reason.to_owned() }
+}
