@@ -155,6 +155,10 @@ pub trait Inlet: Sync {
     /// What the run's positions are stored under, if they are stored.
     fn identity(&self) -> Option<Identity>;
 
+    /// What a broker is to call this pipeline unless the user names a group: the same from run to run and on
+    /// every machine, and not that of another pipeline.
+    fn subscriber(&self) -> String;
+
     fn wishes(&self) -> Wishes<'_>;
 
     /// The state folder.

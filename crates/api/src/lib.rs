@@ -12,6 +12,7 @@ mod argument;
 mod connector;
 mod consumer;
 mod context;
+mod event_time;
 mod expr;
 mod format;
 mod function;
@@ -37,6 +38,7 @@ pub use connector::{
 };
 pub use consumer::{AnyConsumer, AnyTicket, Consumer, Consuming, Messages, Received};
 pub use context::{Context, Event, Events, Notes, Origin, Rejection, Warning};
+pub use event_time::EventTime;
 pub use expr::{Aggregation, Env, Expr, FieldRef, FieldTest, SchemaTest, Sieve, Template, Term, Watch, Word};
 pub use format::{
     Batch, Chunk, Compressor, Cut, Decoder, Document, MAX_RECORD, Overflow, Piece, Printed, Reader, Refused,
@@ -52,7 +54,7 @@ pub use registry::{
 };
 pub use scope::{Compiled, Scope, compile, declarations};
 pub use secret::{Secret, Secrets, names_secret, redact};
-pub use sink::{Batching, Framing, Limits, Refusal, Sink};
+pub use sink::{Batching, Framing, Jobs, Limits, Refusal, Sink};
 pub use step::{Block, Stage, Step};
 pub use topics::{TopicPattern, Topics};
 pub use weir_derive::{Options, function};

@@ -98,7 +98,7 @@ impl Secrets {
                 let (name, value) = word.split_at(word.find([':', '=']).unwrap_or(word.len()));
                 let value = word.len() - value.trim_start_matches([':', '=']).len()..word.len();
                 let is_item =
-                    name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_\"'".contains(&byte));
+                    name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.\"'".contains(&byte));
                 if takes_secret(previous)
                     || (previous.starts_with("--")
                         && !previous.contains('=')
@@ -112,12 +112,24 @@ impl Secrets {
                     found.extend(password(word).into_iter().chain(signed_values(word)));
                 }
             }
+            found.extend(keys_of_connection_string(word));
             // An expression says where a secret comes from, not what it is.
             found.retain(|place| !word[place.clone()].contains("${"));
             places.extend(found.into_iter().map(|place| start + place.start..start + place.end));
             previous = word;
         }
     }
+}
+
+/// As in `Endpoint=…;SharedAccessKey=…`.
+fn keys_of_connection_string(word: &str) -> impl Iterator<Item = Range<usize>> {
+    let parts = word
+        .match_indices(';')
+        .map(|(at, _)| (at + 1, word[at + 1..].split([';', '"', '\'']).next().unwrap_or_default()));
+    parts.filter_map(|(start, part)| {
+        let (name, _) = part.split_once('=').filter(|(name, _)| names_secret(name))?;
+        Some(start + name.len() + 1..start + part.len())
+    })
 }
 
 /// Shell-like words and pipes, each with its offset.

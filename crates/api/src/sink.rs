@@ -1,6 +1,7 @@
 //! Sinks that take messages. The engine batches for them, and tries again.
 
 use std::num::NonZeroU64;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use crate::{Diagnostic, Env, Fault, Labels, Message, Options, Result, Size};
@@ -31,6 +32,12 @@ pub trait Sink: Send + Sync {
     /// How many bytes a message counts for in the [`Limits`].
     fn weigh(&self, message: &Message) -> usize {
         message.body.len()
+    }
+
+    /// How often a message that is refused with [`Fault::Retry`] is sent before it is rejected, if it is the
+    /// message that may be at fault. A failure of the whole attempt never counts.
+    fn attempts(&self) -> Option<u64> {
+        None
     }
 
     /// Makes one attempt. Messages that are not listed as refused have been accepted.
@@ -93,4 +100,44 @@ impl Batching {
 pub struct Refusal {
     pub index: usize,
     pub fault: Fault,
+}
+
+/// The option of every sink that makes a call for each event.
+#[derive(Options)]
+pub struct Jobs {
+    /// How many events are handled at once, up to 256. Above 1, their order is not kept.
+    #[option(default = "1")]
+    jobs: NonZeroU64,
+}
+
+impl Jobs {
+    fn count(&self) -> usize {
+        self.jobs.get().min(256) as usize
+    }
+
+    pub fn limits(&self) -> Limits {
+        let messages = if self.count() == 1 { 1 } else { 16 * self.count() };
+        Limits { messages, bytes: 8 << 20, age: Duration::ZERO, largest: usize::MAX }
+    }
+
+    pub fn send_each(
+        &self,
+        messages: &[Message],
+        send: impl Fn(&Message) -> Result<(), Fault> + Sync,
+    ) -> Vec<Refusal> {
+        let next = AtomicUsize::new(0);
+        let work = || {
+            let indexes = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
+            let taken = indexes.map_while(|index| Some((index, messages.get(index)?)));
+            taken
+                .filter_map(|(index, message)| Some(Refusal { index, fault: send(message).err()? }))
+                .collect::<Vec<_>>()
+        };
+        std::thread::scope(|scope| {
+            let others: Vec<_> = (1..self.count().min(messages.len())).map(|_| scope.spawn(work)).collect();
+            let mut refusals = work();
+            refusals.extend(others.into_iter().flat_map(|other| other.join().expect("no job panics")));
+            refusals
+        })
+    }
 }

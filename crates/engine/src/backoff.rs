@@ -40,6 +40,11 @@ impl Backoff {
         Ok(())
     }
 
+    /// Keeps a finite run from giving up, because the attempts are getting somewhere.
+    pub fn forgive(&mut self) {
+        self.failures = self.failures.min(ATTEMPTS / 2);
+    }
+
     fn sleep(&self, cause: &str, after: Option<Duration>, shared: &Shared) -> Result<()> {
         let failures = self.failures;
         if failures >= ATTEMPTS && !shared.plan.endless {

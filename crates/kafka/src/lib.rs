@@ -1,7 +1,13 @@
 //! Kafka, and Event Hubs over its Kafka endpoint.
 
+mod client;
+mod consumer;
+mod eventhub;
+mod kafka;
+mod producer;
+
 use weir_api::ConnectorDef;
 
 pub fn connectors() -> Vec<ConnectorDef> {
-    vec![]
+    vec![kafka::definition(), eventhub::definition()]
 }

@@ -11,13 +11,13 @@ use url::{Url, form_urlencoded};
 use weir_api::{Diagnostic, Fault, Options, Result, Secret};
 
 use crate::fault::{self, Direction};
-use crate::http::FORM;
+use crate::http::{FORM, sensitive};
 use crate::location::{Location, Login, shown};
 use crate::{block_on, http, session};
 
 const LONGEST_ANSWER: usize = 1 << 20;
 
-#[derive(Clone, Options)]
+#[derive(Clone, Default, Options)]
 pub struct Credentials {
     /// `USER:PASSWORD` for basic authentication. They may also stand in the URL.
     #[option(short = 'a')]
@@ -88,13 +88,6 @@ impl Credentials {
     }
 }
 
-fn sensitive(text: String) -> Result<HeaderValue> {
-    let mut value = HeaderValue::try_from(text)
-        .map_err(|_| Diagnostic::error("a token cannot hold a line break or another control character"))?;
-    value.set_sensitive(true);
-    Ok(value)
-}
-
 fn basic(pair: &str) -> HeaderValue {
     sensitive(format!("Basic {}", BASE64_STANDARD.encode(pair))).expect("base64 fits in a header")
 }
@@ -114,7 +107,7 @@ impl Auth {
         let fetch = || {
             oauth.fetch(client).map_err(|fault| match fault {
                 // The data is not at fault, and the secret may yet be put right at the server.
-                Fault::Fatal(error) if way == Direction::Writing => Fault::retry(error.message()),
+                Fault::Fatal(error) if way != Direction::Reading => Fault::retry(error.message()),
                 other => other,
             })
         };

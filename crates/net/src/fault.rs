@@ -17,6 +17,8 @@ const EXCERPT: usize = 300;
 pub enum Direction {
     Reading,
     Writing,
+    /// Writing to where an event has chosen, so that a wrong place is that event's fault.
+    Calling,
 }
 
 /// An error and all that caused it.
@@ -72,7 +74,8 @@ pub fn of_status(peer: &str, status: StatusCode, headers: &HeaderMap, body: &str
         408 | 425 | 429 | 500 | 502..=504 | 506.. => {
             return Fault::Retry { cause, after: retry_after(headers) };
         }
-        400 | 409 | 413 | 422 if way == Direction::Writing => return Fault::Reject(cause),
+        400 | 409 | 413 | 422 if way != Direction::Reading => return Fault::Reject(cause),
+        300..400 | 402..=406 | 408.. if way == Direction::Calling => return Fault::Reject(cause),
         401 | 403 => "check the credentials, and what they are allowed to do",
         407 => "check the credentials of the proxy",
         300..400 | 404 | 410 => "check the URL",
@@ -80,7 +83,7 @@ pub fn of_status(peer: &str, status: StatusCode, headers: &HeaderMap, body: &str
     };
     match way {
         Direction::Reading => Diagnostic::error(cause).help(help).into(),
-        Direction::Writing => {
+        Direction::Writing | Direction::Calling => {
             Fault::Retry { cause: format!("{cause} ({help})"), after: retry_after(headers) }
         }
     }

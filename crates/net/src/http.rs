@@ -43,3 +43,11 @@ pub fn start_of_body(response: &mut Response, limit: usize) -> reqwest::Result<V
 pub fn date(value: &HeaderValue) -> Option<jiff::Timestamp> {
     jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value.as_bytes()).ok()
 }
+
+/// A header that holds a credential.
+pub fn sensitive(text: String) -> Result<HeaderValue> {
+    let mut value = HeaderValue::try_from(text)
+        .map_err(|_| Diagnostic::error("a token cannot hold a line break or another control character"))?;
+    value.set_sensitive(true);
+    Ok(value)
+}

@@ -13,6 +13,6 @@ mod tls;
 pub use download::{Opened, download};
 pub use runtime::{block_on, runtime};
 pub use server::{Connection, Protocol, Reaching, Server};
-pub use session::{Access, Request, Session};
+pub use session::{Access, Encoding, Request, Session};
 pub use tls::Tls;
 pub use weir_api::redact;

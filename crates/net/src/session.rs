@@ -6,7 +6,7 @@ use std::time::Duration;
 use reqwest::header::{self, AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, LOCATION};
 use reqwest::{Client, Method, Response};
 use url::Url;
-use weir_api::{Diagnostic, Fault, Options, Result};
+use weir_api::{Codec, CodecDef, Diagnostic, Fault, Options, Result};
 
 use crate::auth::{Auth, Credentials};
 use crate::fault::{self, Direction};
@@ -44,6 +44,36 @@ pub struct Access {
     tls: Tls,
 }
 
+impl Access {
+    /// For a service with a login of its own.
+    pub fn new(timeout: Duration, tls: Tls) -> Self {
+        Self { credentials: Credentials::default(), timeout, tls }
+    }
+}
+
+/// How the bodies of requests are compressed, if they are.
+pub struct Encoding(Option<&'static CodecDef>);
+
+impl Encoding {
+    pub fn new(codec: Option<Codec>) -> Result<Self> {
+        match codec.map(|Codec(codec)| codec) {
+            Some(codec) if !["gzip", "zstd"].contains(&codec.name) => {
+                Err(Diagnostic::error(format!("HTTP has no encoding `{}`", codec.name))
+                    .help("use `gzip` or `zstd`"))
+            }
+            codec => Ok(Self(codec)),
+        }
+    }
+
+    pub fn apply(&self, request: &mut Request) -> Result<()> {
+        if let Some(codec) = self.0 {
+            request.body = codec.compress(&request.body, codec.default_level)?;
+            request.headers.insert(header::CONTENT_ENCODING, HeaderValue::from_static(codec.name));
+        }
+        Ok(())
+    }
+}
+
 pub struct Session {
     /// As the user wrote it. Only its host is given the credentials.
     pub request: Request,
@@ -68,8 +98,7 @@ impl Session {
     }
 
     /// The step from a host's port 80 to its port 443 stays at home.
-    fn is_foreign(&self, url: &Url) -> bool {
-        let home = &self.request.url;
+    fn is_foreign(url: &Url, home: &Url) -> bool {
         let is_upgrade =
             url.scheme() == "https" && url.host() == home.host() && url.port().or(home.port()).is_none();
         url.origin() != home.origin() && !is_upgrade
@@ -93,10 +122,31 @@ impl Session {
     }
 
     /// Returns a success, or an answer to the request's conditions or range.
-    pub fn send(&self, mut request: Request) -> Result<Response, Fault> {
+    pub fn send(&self, request: Request) -> Result<Response, Fault> {
+        self.exchange(request, &self.request.url)
+    }
+
+    /// Like [`send`](Self::send), for a request whose host the user has allowed the credentials.
+    pub fn send_as_own(&self, request: Request) -> Result<Response, Fault> {
+        let home = request.url.clone();
+        self.exchange(request, &home)
+    }
+
+    fn exchange(&self, mut request: Request, home: &Url) -> Result<Response, Fault> {
         let mut may_renew = true;
         for _ in 0..=MOST_REDIRECTS {
-            let is_foreign = self.is_foreign(&request.url);
+            let is_foreign = Self::is_foreign(&request.url, home);
+            if is_foreign && (!request.body.is_empty() || self.way == Direction::Calling) {
+                let cause = format!(
+                    "{} leads to {}, and a body is not sent to another host",
+                    shown(home),
+                    shown(&request.url)
+                );
+                return Err(match self.way {
+                    Direction::Calling => Fault::Reject(cause),
+                    _ => Diagnostic::error(cause).help("if that host is right, give its URL").into(),
+                });
+            }
             let (client, headers) = (self.client(is_foreign)?, self.headers(&request, is_foreign)?);
             let authorization = headers.get(AUTHORIZATION).cloned();
             let mut builder = client.request(request.method.clone(), request.url.clone()).headers(headers);
@@ -127,17 +177,14 @@ impl Session {
                 _ => return Err(fault_of(response, authorization.as_ref(), self.way)),
             }
         }
-        let error = format!("{} redirects more than {MOST_REDIRECTS} times", shown(&self.request.url));
+        let error = format!("{} redirects more than {MOST_REDIRECTS} times", shown(home));
+        if self.way == Direction::Calling {
+            return Err(Fault::Reject(error));
+        }
         Err(Diagnostic::error(error).help("check the URL; the server may want a login").into())
     }
 
     fn headers(&self, request: &Request, is_foreign: bool) -> Result<HeaderMap, Fault> {
-        if is_foreign && !request.body.is_empty() {
-            let (home, other) = (shown(&self.request.url), shown(&request.url));
-            let error =
-                Diagnostic::error(format!("{home} leads to {other}, and a body is not sent to another host"));
-            return Err(error.help("if that host is right, give its URL").into());
-        }
         let kept = request.headers.iter().filter(|(name, _)| !is_foreign || HARMLESS.contains(name));
         let mut headers: HeaderMap = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
         if let Some(auth) = self.auth.as_ref().filter(|_| !is_foreign) {

@@ -40,8 +40,19 @@ impl Word {
         self.template.as_fixed()
     }
 
-    pub fn is_json(&self) -> bool {
-        self.in_string.is_some()
+    /// Whether the event supplies its first character.
+    pub fn begins_with_value(&self) -> bool {
+        self.as_fixed().is_none() && self.template.stretches().next() == Some("")
+    }
+
+    /// Like [`fill`](Self::fill), into the event's arena.
+    pub fn text<'a>(&'a self, what: &str, event: &Env<'a>) -> Result<&'a str, String> {
+        if let Some(fixed) = self.as_fixed() {
+            return Ok(fixed);
+        }
+        let mut text = Vec::new();
+        self.fill(what, event, &mut text)?;
+        Ok(event.arena().alloc_str(&String::from_utf8_lossy(&text)))
     }
 
     /// `what` names the word in the error, as in "the topic".

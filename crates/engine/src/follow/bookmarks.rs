@@ -6,10 +6,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rusqlite::{Connection, params};
-use weir_api::{Diagnostic, Identity, Result, Start, Target, Time, state};
+use weir_api::{Diagnostic, Identity, Result, Start, Time, state};
 
 use super::Position;
-use crate::plan::{Action, SinkPlan};
+use crate::plan::Action;
 use crate::{Checkpoint, Plan, Settings};
 
 const MIGRATIONS: &[&str] = &["
@@ -67,15 +67,7 @@ impl Bookmarks {
             let location = if plan.topics().subscribes.is_some() { "" } else { location };
             return open(&format!("{location}\n{name}"), name);
         }
-        let names = plan.nodes().into_iter().filter_map(|node| match &node.action {
-            Action::Sink(SinkPlan { target: Target::Objects(destination), .. }) => {
-                Some(destination.name.outline())
-            }
-            _ => None,
-        });
-        let words = plan.without_source.split_whitespace().map(str::to_owned);
-        let text = [location.to_owned()].into_iter().chain(words).collect::<Vec<_>>().join(" ");
-        let identity = names.fold(text.clone(), |identity, name| format!("{identity} {name}"));
+        let (text, identity) = plan.identity(location);
         open(&identity, &plan.secrets.mask(&text))
     }
 

@@ -220,6 +220,17 @@ impl Inlet for Feeder<'_> {
         Some(self.shared.bookmarks.as_ref()?.lock().identity.clone())
     }
 
+    fn subscriber(&self) -> String {
+        match &self.shared.settings.name {
+            Some(name) => format!("weir-{name}"),
+            None => {
+                let (_, identity) =
+                    self.shared.plan.identity(self.segment.source.broker().unwrap_or_default());
+                format!("weir-{:016x}", xxhash_rust::xxh3::xxh3_64(identity.as_bytes()))
+            }
+        }
+    }
+
     fn wishes(&self) -> Wishes<'_> {
         fn sieve(node: &Node) -> Option<Sieve<'_>> {
             let Action::Transform(transform) = &node.action else { return None };

@@ -26,6 +26,22 @@ impl Plan {
         source.following().is_some() || source.broker().is_some()
     }
 
+    /// Its words with `location` for the source, and the same with the names that it writes to.
+    pub(crate) fn identity(&self, location: &str) -> (String, String) {
+        let names = self.nodes().into_iter().filter_map(|node| match &node.action {
+            Action::Sink(SinkPlan { target: Target::Objects(destination), .. }) => {
+                Some(destination.name.outline())
+            }
+            _ => None,
+        });
+        let text = [location]
+            .into_iter()
+            .chain(self.without_source.split_whitespace())
+            .collect::<Vec<_>>()
+            .join(" ");
+        (text.clone(), names.fold(text, |identity, name| format!("{identity} {name}")))
+    }
+
     pub(super) fn check_ends(&self) -> Result<()> {
         let (topics, source) = (self.topics(), self.stages[0].span);
         if let Some(topic) = topics.feeds(&topics).filter(|_| self.segments[0].facts.endless) {

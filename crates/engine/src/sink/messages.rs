@@ -162,7 +162,7 @@ impl Courier<'_> {
     }
 
     fn deliver(&mut self, mut batch: Vec<Record>, current: &Printed) -> Result<()> {
-        let mut backoff = Backoff::default();
+        let (mut backoff, mut attempts) = (Backoff::default(), 0);
         while !batch.is_empty() {
             let refusals = match self.send(&batch, current) {
                 Ok(refusals) => refusals,
@@ -180,9 +180,15 @@ impl Courier<'_> {
                 Err(fault) => return Err(fault.into_error()),
             };
             self.outbox.sent += batch.len() - refusals.len();
+            attempts += 1;
             let (mut again, mut wait) = (Vec::new(), None);
             for Refusal { index, fault } in refusals {
                 match fault {
+                    Fault::Retry { cause, .. }
+                        if self.sink.attempts().is_some_and(|most| attempts >= most) =>
+                    {
+                        self.refuse(batch[index], cause, current)
+                    }
                     Fault::Retry { cause, after } => {
                         again.push(index);
                         wait = wait.max(Some((after, cause)));
@@ -190,6 +196,9 @@ impl Courier<'_> {
                     Fault::Reject(reason) => self.refuse(batch[index], reason, current),
                     fault => return Err(fault.into_error()),
                 }
+            }
+            if again.len() < batch.len() || self.sink.attempts().is_some() {
+                backoff.forgive();
             }
             wait.map_or(Ok(()), |(after, cause)| backoff.wait(&cause, after, self.shared))?;
             again.sort_unstable();

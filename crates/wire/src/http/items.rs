@@ -5,23 +5,64 @@ use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Map, Value};
 use url::form_urlencoded;
 use weir_api::ast::{Arg, ArgKind, Piece};
-use weir_api::{Arity, Diagnostic, FromArg, FromArgs, Result, Scope, Span, Takes, names_secret};
+use weir_api::{Arity, Diagnostic, FromArg, FromArgs, Result, Scope, Span, Takes, Word, names_secret};
 
 use weir_net::fault::Direction;
 use weir_net::http::FORM;
 use weir_net::location::Location;
 use weir_net::{Access, Request, Session};
 
-const METHODS: [&str; 7] = ["get", "head", "post", "put", "patch", "delete", "options"];
+pub const METHODS: [&str; 7] = ["get", "head", "post", "put", "patch", "delete", "options"];
 /// Of two that begin at the same place, the longer comes first.
 const SEPARATORS: [&str; 7] = [":=@", ":=", "==", "=@", ":", "=", "@"];
 
 pub struct Words {
     pub method: Option<Method>,
-    location: (Location, Span),
+    pub location: (Location, Span),
+    pub filled: Filled,
     headers: HeaderMap,
-    query: Vec<(String, String)>,
+    pub query: Vec<(String, String)>,
     members: Vec<(String, Value)>,
+}
+
+/// What each event supplies of a request.
+#[derive(Default)]
+pub struct Filled {
+    pub method: Option<Word>,
+    pub url: Option<Word>,
+    pub items: Vec<FilledItem>,
+}
+
+pub struct FilledItem {
+    pub name: String,
+    /// If not, it is a parameter of the query.
+    pub is_header: bool,
+    pub value: Word,
+}
+
+impl Filled {
+    pub fn is_empty(&self) -> bool {
+        self.method.is_none() && self.url.is_none() && self.items.is_empty()
+    }
+
+    fn add(&mut self, mut word: Word) -> Result<()> {
+        let start = word.template.stretches().next().unwrap_or_default();
+        let Some((name, separator @ (":" | "=="), rest)) = split(start) else {
+            return Err(Diagnostic::error(
+                "only the value of a header or parameter can be filled from an event",
+            )
+            .help("write `Header:${field}` or `parameter==${field}`, and a body with `--body`"));
+        };
+        word.template.edit_start(|_| rest);
+        self.items.push(FilledItem { name, is_header: separator == ":", value: word });
+        Ok(())
+    }
+}
+
+/// The word, if it needs an event.
+fn filled_word(arg: &Arg, scope: &Scope) -> Result<Option<Word>> {
+    let word = Word::from_arg(arg, scope).map_err(|error| error.at(arg.span))?;
+    Ok((word.as_fixed().is_none() && String::from_arg(arg, scope).is_err()).then_some(word))
 }
 
 impl FromArgs for Words {
@@ -30,18 +71,41 @@ impl FromArgs for Words {
 
     fn from_args(mut args: &[&Arg], scope: &Scope) -> Result<Self> {
         let word = |arg: &Arg| String::from_arg(arg, scope).map_err(|error| error.at(arg.span));
-        let mut method = None;
-        if let [first, _, ..] = args
+        let (mut method, mut filled) = (None, Filled::default());
+        if let [first, second, ..] = args
+            && let Some(chosen) = filled_word(first, scope)?
+        {
+            // Two words are a method and a URL, unless the second is an item.
+            let second = Word::from_arg(second, scope)?;
+            let second = second.template.stretches().next().unwrap_or_default();
+            let is_item =
+                |(name, _, rest): (String, _, String)| !rest.starts_with("//") && !name.contains(['/', '?']);
+            if chosen.template.outline() == "_" && !split(second).is_some_and(is_item) {
+                (filled.method, args) = (Some(chosen), &args[1..]);
+            }
+        } else if let [first, _, ..] = args
             && let name = word(first)?
             && (METHODS.contains(&&*name) || name.bytes().all(|byte| byte.is_ascii_uppercase()))
         {
             (method, args) = (name.to_ascii_uppercase().parse().ok(), &args[1..]);
         }
-        let location = (Location::new(word(args[0])?, scope), args[0].span);
-        let mut words =
-            Self { method, location, headers: HeaderMap::new(), query: Vec::new(), members: Vec::new() };
+        filled.url = filled_word(args[0], scope)?;
+        let url = filled.url.as_ref().map_or_else(|| word(args[0]), |url| Ok(url.template.outline()))?;
+        let location = (Location::new(url, scope), args[0].span);
+        let mut words = Self {
+            method,
+            location,
+            filled,
+            headers: HeaderMap::new(),
+            query: Vec::new(),
+            members: Vec::new(),
+        };
         for arg in &args[1..] {
-            words.add(arg, &word(arg)?, scope).map_err(|error| error.at(arg.span))?;
+            match filled_word(arg, scope)? {
+                Some(item) => words.filled.add(item),
+                None => words.add(arg, &word(arg)?, scope),
+            }
+            .map_err(|error| error.at(arg.span))?;
         }
         Ok(words)
     }
@@ -96,6 +160,9 @@ impl Words {
     }
 
     pub fn session(self, schemes: &[&str], access: Access, way: Direction) -> Result<Session> {
+        if !self.filled.is_empty() {
+            return Err(Diagnostic::error("a source has no event to fill `${…}` from").at(self.location.1));
+        }
         let method = self.method.clone().unwrap_or(if self.has_body() { Method::POST } else { Method::GET });
         let Self { location: (location, span), mut headers, query, members, .. } = self;
         let (mut url, login) = location.parse(schemes).map_err(|error| error.at(span))?;

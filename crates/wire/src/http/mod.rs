@@ -1,5 +1,6 @@
 //! HTTP and HTTPS.
 
+mod calls;
 mod items;
 mod links;
 
@@ -21,6 +22,8 @@ pub fn definitions() -> [ConnectorDef; 2] {
             "from http://example.org/day.csv.gz | head 10",
             "from http PUT pie.dev/put X-API-Token:123 foo=bar",
             "from events.json | to http :8080/ingest --batch-events 500 --compress gzip",
+            "from orders.json | to http PUT shop.example.org/orders/${id} X-Shop:${shop} --jobs 8",
+            r#"from orders.json | to http ${callback} --allow-host *.example.org --body '{"paid": "'${id}'"}'"#,
         ],
         ..ConnectorDef::default()
     };

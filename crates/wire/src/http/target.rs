@@ -4,20 +4,21 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use reqwest::Method;
-use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderValue};
+use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use weir_api::{
-    Batching, Codec, CodecDef, Diagnostic, Fault, Framing, Limits, Message, Options, Refusal, Result, Sink,
-    Target, bodies,
+    Batching, Codec, Diagnostic, Fault, Framing, Jobs, Limits, Message, Options, Payload, Refusal, Result,
+    Sink, Target, bodies,
 };
 use weir_net::fault::Direction;
 use weir_net::http;
 
+use super::calls::{AllowedHost, Caller};
 use super::items::Words;
-use weir_net::{Access, Session};
+use weir_net::{Access, Encoding, Session};
 
 const LIMITS: Limits =
     Limits { messages: 1000, bytes: 1 << 20, age: Duration::from_secs(1), largest: usize::MAX };
-const JSON_LINES: &str = "application/x-ndjson";
+pub const JSON_LINES: &str = "application/x-ndjson";
 
 /// Sends events in batches, each the body of one request.
 ///
@@ -27,6 +28,10 @@ const JSON_LINES: &str = "application/x-ndjson";
 /// A status from 200 to 299 accepts the batch. After 400, 409, 413 or 422 it is halved until the events that
 /// the server refuses stand alone, and those are rejected. After anything else, 401, 403 and 404 included, it
 /// is held and sent again, no sooner than `Retry-After` says, so events may repeat.
+///
+/// If the method, the URL or an item has `${…}` from the event, or with `--body`, each event gets a request of its
+/// own. A value in the URL is percent-encoded, unless it is the start of the URL. Where the event has chosen the URL
+/// or method, a 403, 404 or the like rejects it.
 #[derive(Options)]
 pub struct ToHttp {
     /// The method is POST unless one is given. An item is `Header:value`, or `parameter==value` for the query.
@@ -37,28 +42,44 @@ pub struct ToHttp {
     /// Compresses each body with `gzip` or `zstd`, and says so in `Content-Encoding`.
     compress: Option<Codec>,
     #[option(flatten)]
+    payload: Payload,
+    /// A host that an event may choose, and that is then sent the credentials. With no port, any port will do.
+    allow_host: Option<Vec<AllowedHost>>,
+    #[option(flatten)]
+    jobs: Jobs,
+    #[option(flatten)]
     batching: Batching,
     #[option(flatten)]
     access: Access,
 }
 
 impl ToHttp {
-    pub fn build(mut self, schemes: &[&str]) -> Result<Target> {
+    pub fn build(mut self, schemes: &'static [&'static str]) -> Result<Target> {
         if self.request.has_body() {
             return Err(Diagnostic::error("the body is the events, so it takes no `member=value` items")
                 .help("add fields with `set`, or write `parameter==value` for the query"));
         }
-        let codec = self.compress.map(|Codec(codec)| codec);
-        if let Some(codec) = codec.filter(|codec| !["gzip", "zstd"].contains(&codec.name)) {
-            return Err(Diagnostic::error(format!("HTTP has no encoding `{}`", codec.name))
-                .help("use `gzip` or `zstd`"));
-        }
         self.request.method.get_or_insert(Method::POST);
+        let Self { payload: Payload { body }, allow_host, jobs, .. } = self;
+        if !self.request.filled.is_empty() || body.is_some() {
+            if self.array || self.compress.is_some() {
+                return Err(Diagnostic::error(
+                    "`--array` and `--compress` are for batches, but each event has its own request",
+                ));
+            }
+            let caller = Caller::new(self.request, schemes, self.access, body, allow_host, jobs)?;
+            return Ok(Target::Messages(Box::new(caller)));
+        }
+        if jobs.limits().messages > 1 {
+            return Err(
+                Diagnostic::error("`--jobs` is for a request for each event").help("add `--body ${this}`")
+            );
+        }
         Ok(Target::Messages(Box::new(Poster {
             session: self.request.session(schemes, self.access, Direction::Writing)?,
             limits: self.batching.over(LIMITS)?,
             array: self.array,
-            codec,
+            encoding: Encoding::new(self.compress)?,
             media_type: OnceLock::new(),
         })))
     }
@@ -68,7 +89,7 @@ struct Poster {
     session: Session,
     limits: Limits,
     array: bool,
-    codec: Option<&'static CodecDef>,
+    encoding: Encoding,
     media_type: OnceLock<&'static str>,
 }
 
@@ -102,10 +123,7 @@ impl Sink for Poster {
         if self.array {
             request.body = [b"[", &*request.body, b"]"].concat();
         }
-        if let Some(codec) = self.codec {
-            request.body = codec.compress(&request.body, codec.default_level).map_err(Diagnostic::from)?;
-            request.headers.insert(CONTENT_ENCODING, HeaderValue::from_static(codec.name));
-        }
+        self.encoding.apply(&mut request)?;
         let media_type = self.media_type.get().ok_or(Fault::Closed)?;
         request.headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(media_type));
         // The status has accepted the events. The answer is read only so that the connection can be used again.

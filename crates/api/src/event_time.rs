@@ -1,0 +1,23 @@
+//! An event's own time.
+
+use crate::{Arena, Path, Record, Time};
+
+/// The fields that may hold it. The first that holds a time counts.
+pub struct EventTime(Vec<Path>);
+
+impl Default for EventTime {
+    fn default() -> Self {
+        Self(["ts", "timestamp", "@timestamp", "time"].map(|name| Path::new(&[name])).into())
+    }
+}
+
+impl EventTime {
+    /// The usual fields, unless the user has named one.
+    pub fn new(named: Option<Path>) -> Self {
+        named.map_or_else(Self::default, |field| Self(vec![field]))
+    }
+
+    pub fn of<'a>(&self, record: Record<'a>, arena: &'a Arena) -> Option<Time> {
+        self.0.iter().find_map(|field| field.get(record, arena)?.open(arena).to_time())
+    }
+}
