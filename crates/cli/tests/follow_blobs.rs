@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::follow::{EVENTS_PER_STEP, check_kills};
+use crate::follow::faults::{EVENTS_PER_STEP, check_kills};
 use crate::support::binary::Folder;
 use crate::support::clouds::{Cloud, connection_string, s3_query};
 use crate::support::generate::seeds;

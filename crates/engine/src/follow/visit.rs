@@ -8,7 +8,7 @@ use weir_api::{Ack, Diagnostic, Fault, Loader, Object, Stream, Supervisor, Suppl
 
 use super::position::{HEAD, checksum};
 use super::{Position, Tracker};
-use crate::input::{Feeder, Lane, Unwrapped, Work, fetch_all, unreadable};
+use crate::input::{Feeder, Lane, Unwrapped, Work, fetch_all, unreadable_fault};
 use crate::plan::Reading;
 
 /// The longest footer.
@@ -282,7 +282,3 @@ impl Visitor<'_> {
 
 /// The lane, and the bytes that it has not had.
 type Resumed = (Arc<Lane>, Stream);
-
-fn unreadable_fault(error: io::Error) -> Fault {
-    error.downcast().unwrap_or_else(|error| unreadable(error).into())
-}

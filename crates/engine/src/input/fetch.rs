@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use weir_api::{Ahead, Fault, Loader, Object, Stream, Supervisor};
 
+use super::unreadable_fault;
+
 /// No more than this is fetched of an object before its turn.
 const SMALL: u64 = 2 << 20;
 
@@ -23,8 +25,7 @@ pub fn fetch_all(
     let fetch = |wanted: &(&Object, u64)| -> Result<Option<Stream>, Fault> {
         let Some(mut stream) = open(wanted)? else { return Ok(None) };
         let mut start = Vec::with_capacity(wanted.0.size.saturating_sub(wanted.1) as usize + 1);
-        let read = stream.by_ref().take(SMALL).read_to_end(&mut start);
-        read.map_err(|error| error.downcast().unwrap_or_else(|error| Fault::Fatal(error.into())))?;
+        stream.by_ref().take(SMALL).read_to_end(&mut start).map_err(unreadable_fault)?;
         Ok(Some(Box::new(Cursor::new(start).chain(stream))))
     };
     let mut turns = wanted.iter();

@@ -17,4 +17,4 @@ pub use intake::{Block, Intake, Work};
 pub use keeper::Farewell;
 pub use lane::{Cutout, Lane};
 pub use text::Text;
-pub use unwrap::{Unwrapped, unreadable};
+pub use unwrap::{Unwrapped, unreadable, unreadable_fault};

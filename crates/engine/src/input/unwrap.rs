@@ -143,6 +143,11 @@ pub fn unreadable(error: io::Error) -> Diagnostic {
     }
 }
 
+/// Keeps the fault that a stream has wrapped.
+pub fn unreadable_fault(error: io::Error) -> Fault {
+    error.downcast().unwrap_or_else(|error| unreadable(error).into())
+}
+
 struct Counted(Stream, Arc<AtomicU64>);
 
 impl Read for Counted {

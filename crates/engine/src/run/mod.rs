@@ -1,0 +1,117 @@
+//! A run: starting a plan's threads, and what it reports.
+
+mod conclude;
+mod shared;
+mod watch;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+pub(crate) use shared::Shared;
+use weir_api::{Diagnostic, Result, STACK};
+
+use crate::backoff::SinkOverseer;
+use crate::input::drive_source;
+use crate::worker::Worker;
+use crate::{Plan, Settings, StageCounts};
+
+/// The message of a run that fails because nothing in its input was of use.
+pub const ALL_REJECTED: &str = "every record was rejected";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Complete,
+    /// A finite run was abandoned, and replaced nothing.
+    Interrupted,
+}
+
+pub struct Report {
+    pub ending: Result<Ending>,
+    pub stages: Vec<StageCounts>,
+    pub rejected: u64,
+    /// Where the rejects are stored.
+    pub rejects: Option<PathBuf>,
+    /// How many bytes the source gave.
+    pub bytes: u64,
+    pub remains: Remains,
+}
+
+/// The threads of a run that is over, which may still hold its sockets and locks.
+pub struct Remains(mpsc::Receiver<(usize, Result<()>)>);
+
+impl Remains {
+    /// Returns whether they have let go of everything in time.
+    pub fn wait(&self, patience: Duration) -> bool {
+        let until = Instant::now() + patience;
+        loop {
+            if let Err(reason) = self.0.recv_timeout(until.saturating_duration_since(Instant::now())) {
+                return reason == mpsc::RecvTimeoutError::Disconnected;
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Progress {
+    pub bytes: u64,
+    /// Zero if it is not known.
+    pub total: u64,
+    pub is_live: bool,
+}
+
+/// Runs a plan to its end. `progress` is called at every tick.
+pub fn run(mut plan: Plan, settings: Settings, progress: impl FnMut(Progress)) -> Report {
+    if settings.pushdown {
+        plan.push_down();
+    }
+    let (endings, ended) = mpsc::channel();
+    let overseer = Arc::new(SinkOverseer::default());
+    let shared = match Shared::new(plan, settings, endings, overseer.clone()) {
+        Ok(shared) => Arc::new(shared),
+        Err(error) => {
+            return Report {
+                ending: Err(error),
+                stages: Vec::new(),
+                rejected: 0,
+                rejects: None,
+                bytes: 0,
+                remains: Remains(ended),
+            };
+        }
+    };
+    overseer.0.get_or_init(|| Arc::downgrade(&shared));
+    let ending = start(&shared).and_then(|()| shared.watch(&ended, progress));
+    shared.conclude(ending, Remains(ended))
+}
+
+/// The threads are not joined, because a source may be stuck in a read that no one needs any more.
+fn start(shared: &Arc<Shared>) -> Result<()> {
+    for segment in 0..shared.segments.len() {
+        for thread in 0..=shared.settings.threads {
+            let shared = shared.clone();
+            let work = move || {
+                let work = || {
+                    if thread == 0 {
+                        drive_source(&shared, segment)
+                    } else {
+                        Worker::new(&shared, segment).run()
+                    }
+                };
+                if catch_unwind(AssertUnwindSafe(work)).is_err() {
+                    shared.finish(
+                        segment,
+                        Err(Diagnostic::error("weir has hit a fault of its own")
+                            .help("please report the message above")),
+                    );
+                }
+            };
+            std::thread::Builder::new()
+                .stack_size(STACK)
+                .spawn(work)
+                .map_err(|error| Diagnostic::from(error).about("cannot start a thread"))?;
+        }
+    }
+    Ok(())
+}
