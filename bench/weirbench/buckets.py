@@ -5,7 +5,6 @@ import json
 import os
 import re
 import signal
-import socket
 import subprocess
 import time
 from collections.abc import Iterator
@@ -23,6 +22,7 @@ from .inputs import EVE
 from .install import S3_DUCKDB, install_duckdb_for_s3
 from .race import Settings
 from .readers import duckdb_eve, duckdb_lines
+from .servers import PATIENCE_SECONDS, listening
 
 _SMALL_OBJECTS = 2000
 _EVENTS_IN_EACH = 50
@@ -142,8 +142,6 @@ def _minio(folder: Path) -> Iterator[int]:
     program = CACHE / "services/minio/bin/minio"
     if not program.exists():
         raise BenchError("MinIO is missing; run scripts/services")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
     settings = {
         "HOME": str(folder),
         "MINIO_ROOT_USER": _KEY,
@@ -152,17 +150,20 @@ def _minio(folder: Path) -> Iterator[int]:
         "MINIO_UPDATE": "off",
         "MINIO_PROMETHEUS_AUTH_TYPE": "public",
     }
-    command = [str(program), "server", "--quiet", "--address", f"127.0.0.1:{port}", "minio"]
-    with subprocess.Popen(command, cwd=folder, env=settings, stdout=subprocess.DEVNULL) as process:
-        try:
-            while True:
-                try:
-                    _get(port, "/minio/health/cluster")
-                    break
-                except ConnectionError:
-                    if process.poll() is not None:
-                        raise BenchError("MinIO did not start") from None
-                    time.sleep(0.1)
-            yield port
-        finally:
-            process.terminate()
+    command = [str(program), "server", "--quiet", "minio", "--address"]
+    with listening(lambda port, _: [*command, f"127.0.0.1:{port}"], folder, settings) as port:
+        # It takes connections before it takes requests.
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not _is_ready(port):
+            if time.monotonic() > deadline:
+                raise BenchError("MinIO did not start")
+            time.sleep(0.1)
+        yield port
+
+
+def _is_ready(port: int) -> bool:
+    try:
+        _get(port, "/minio/health/cluster")
+    except ConnectionError:
+        return False
+    return True

@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from . import buckets, probes, report, store, syslog_tcp, topics
+from . import buckets, node, probes, report, store, syslog_tcp, topics
 from .common import CACHE, BenchError, progress
 from .contestants import ClickHouse, Contestant, DuckDb, Tenzir, Weir
 from .extra_jobs import CORPUS_JOBS, EXTRA_JOBS
@@ -143,6 +143,7 @@ def _parse_arguments() -> argparse.Namespace:
         ("--syslog-tcp", syslog_tcp.measure, "race rsyslog from TCP to a JSON file"),
         ("--store", store.measure, "race DuckDB over ten million stored events"),
         ("--topics", topics.measure, "race NATS JetStream over a topic, and load a webhook"),
+        ("--node", node.measure, "measure 500 idle pipelines, and memory under a 5 GB backlog"),
         ("--buckets", buckets.measure, "race DuckDB from S3, and follow 100,000 objects"),
     ]:
         add(flag, dest="special", action="store_const", const=measure, help=f"instead, {purpose}")
@@ -158,6 +159,6 @@ def _parse_arguments() -> argparse.Namespace:
     options = parser.parse_args()
     if options.runs < 1 or not 0 < options.scale < float("inf"):
         parser.error("--runs and --scale must be above 0")
-    if options.no_weir and (options.memory or options.syslog_tcp or options.weir):
-        parser.error("--no-weir cannot go with --memory, --syslog-tcp or --weir")
+    if options.no_weir and (options.memory or options.special or options.weir):
+        parser.error("--no-weir goes only with the jobs that are listed below, and not with --weir")
     return options

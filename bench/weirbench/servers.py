@@ -24,11 +24,12 @@ def installed(program: str, package: str) -> str:
 
 
 @contextmanager
-def listening(server: Server, folder: Path) -> Iterator[int]:
+def listening(server: Server, folder: Path, env: dict[str, str] | None = None) -> Iterator[int]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = server(port, folder)
-    with subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL) as process:
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(command, cwd=folder, env=env, stdin=quiet, stdout=quiet) as process:
         try:
             deadline = time.monotonic() + PATIENCE_SECONDS
             while f":{port:04X} 00000000:0000 0A" not in Path("/proc/net/tcp").read_text():
