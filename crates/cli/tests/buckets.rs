@@ -4,7 +4,7 @@ use crate::support::binary::{Exit, Folder};
 use crate::support::clouds::{Cloud, connection_string, s3_query};
 use crate::support::contract::{Contract, events};
 use crate::support::proxy::{Proxy, Trouble};
-use crate::support::services::{AZURITE_KEYS, MINIO_KEYS};
+use crate::support::services::{AZURITE_KEYS, MINIO_KEYS, start_minio};
 use crate::support::web::{Web, answer};
 use crate::support::{numbered, wait_until};
 
@@ -99,6 +99,24 @@ fn the_release_posts_examples_run() {
     assert_eq!(run_with(&folder, &public, "from gcs gs://bucket/path/to/file").ok(), numbered([1]));
     run_with(&folder, &public, "export | to gcs gs://bucket/path/to/file").ok();
     assert_eq!(cloud.ask("get('path/to/file', 'bucket').decode()"), numbered(0..3));
+}
+
+#[test]
+fn an_endpoint_with_no_scheme_is_reached_over_tls() {
+    let (Some(server), folder) = (start_minio(true), Folder::new()) else { return };
+    let authority = server.path("ca.pem").display().to_string();
+    let variables = [
+        ("AWS_ACCESS_KEY_ID", MINIO_KEYS.0),
+        ("AWS_SECRET_ACCESS_KEY", MINIO_KEYS.1),
+        ("SSL_CERT_FILE", &authority),
+    ];
+    let location = format!("s3://examplebucket/test.json?endpoint_override=127.0.0.1:{}", server.port);
+    folder.write("in.json", numbered(0..3));
+    run_with(&folder, &variables, &format!("from in.json | to s3 {location}&allow_bucket_creation=true"))
+        .ends(0, "");
+    let example = format!("from s3 {location}");
+    assert_eq!(run_with(&folder, &variables, &example).ok(), numbered(0..3));
+    run_with(&folder, &variables[..2], &example).ends(1, "certificate");
 }
 
 #[test]

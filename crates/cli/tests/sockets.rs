@@ -1,16 +1,18 @@
 //! `tcp`, `udp` and `unix`.
 
 use std::io::{BufRead, BufReader, Read, Write, read_to_string};
-use std::net::{TcpStream, UdpSocket};
+use std::net::{Shutdown, TcpStream, UdpSocket};
 use std::os::unix::net::{UnixDatagram, UnixListener, UnixStream};
 use std::sync::mpsc;
 use std::time::Duration;
 
 use rustix::process::Signal;
+use socket2::{Domain, SockAddr, Socket, Type};
 
-use crate::support::binary::Folder;
+use crate::support::binary::{Exit, Folder};
 use crate::support::contract::{Contract, events};
-use crate::support::services::{certificates, free_port, listener, python};
+use crate::support::proxy::Trouble;
+use crate::support::services::{certificates, free_port, is_bound, listener, python};
 use crate::support::{numbered, parse_lines, wait_until};
 
 fn connect(port: u16, bytes: impl AsRef<[u8]>) -> TcpStream {
@@ -19,45 +21,93 @@ fn connect(port: u16, bytes: impl AsRef<[u8]>) -> TcpStream {
     stream
 }
 
-#[test]
-fn the_tcp_source_keeps_the_contract() {
+/// The port of a server that gives each client the events.
+fn giver() -> u16 {
     let (listener, port) = listener();
     std::thread::spawn(move || {
         listener.incoming().for_each(|stream| _ = stream.unwrap().write_all(events().as_bytes()))
     });
-    let pipeline = &|port, _: &str| format!("from tcp :{port}");
-    Contract {
-        port,
-        pipeline,
-        credential: None,
-        delivered: None,
-        speaks_http: false,
-        survives_cuts: false,
-        times_out: false,
-    }
-    .check();
+    port
 }
 
-#[test]
-fn the_tcp_sink_keeps_the_contract() {
+/// The port of a server that takes all, and what each client has sent.
+fn taker() -> (u16, mpsc::Receiver<String>) {
     let ((listener, port), (sender, received)) = (listener(), mpsc::channel());
     std::thread::spawn(move || {
         listener
             .incoming()
             .try_for_each(|stream| sender.send(read_to_string(stream.unwrap()).unwrap_or_default()))
     });
+    (port, received)
+}
+
+#[test]
+fn the_tcp_source_keeps_the_contract() {
+    Contract::bare(giver(), &|port, _| format!("from tcp :{port}"), None).check();
+}
+
+#[test]
+fn the_tcp_sink_keeps_the_contract() {
+    let (port, received) = taker();
     let pipeline = &|port, _: &str| format!("from events.json | to tcp://127.0.0.1:{port}");
-    let delivered = Some(&(|| received.recv().unwrap()) as _);
-    Contract {
-        port,
-        pipeline,
-        credential: None,
-        delivered,
-        speaks_http: false,
-        survives_cuts: false,
-        times_out: false,
+    Contract::bare(port, pipeline, Some(&|| received.recv().unwrap())).check();
+}
+
+/// A Unix socket that leads to a port, and refuses connections for as long as that does.
+fn socket_for(folder: &Folder, port: u16) -> String {
+    let path = folder.path(&format!("{port}.sock"));
+    _ = std::fs::remove_file(&path);
+    let socket = Socket::new(Domain::UNIX, Type::STREAM, None).unwrap();
+    socket.bind(&SockAddr::unix(&path).unwrap()).unwrap();
+    if is_bound("tcp", port) {
+        socket.listen(8).unwrap();
     }
-    .check();
+    std::thread::spawn(move || {
+        wait_until(|| is_bound("tcp", port));
+        socket.listen(8).unwrap();
+        for near in UnixListener::from(socket).incoming() {
+            let (near, far) = (near.unwrap(), connect(port, ""));
+            std::thread::scope(|scope| {
+                scope.spawn(|| (std::io::copy(&mut &near, &mut &far), far.shutdown(Shutdown::Write)));
+                _ = (std::io::copy(&mut &far, &mut &near), near.shutdown(Shutdown::Both));
+            });
+        }
+    });
+    path.display().to_string()
+}
+
+/// A run whose peer does this and is gone. A cut beyond the socket would be hidden by the buffers in between.
+fn cut_unix(start: &str, peer: fn(UnixStream)) -> Exit {
+    let folder = Folder::new();
+    folder.write("events.json", events());
+    let listener = UnixListener::bind(folder.path("peer.sock")).unwrap();
+    std::thread::spawn(move || peer(listener.accept().unwrap().0));
+    folder.feed(&["--rejects", "rejects.json", "--retry-delay", "1ms", &format!("{start} peer.sock")], "")
+}
+
+#[test]
+fn the_unix_source_keeps_the_contract() {
+    let folder = Folder::new();
+    let pipeline = &|port, _: &str| format!("from unix {}", socket_for(&folder, port));
+    let contract = Contract::bare(giver(), pipeline, None);
+    contract.a_refused_connection_is_tried_again_and_then_reported();
+    contract.delivers_through(Trouble::Slow);
+    // To its reader a cut Unix socket has ended, so only the half record tells.
+    let exit = cut_unix("from unix", |mut peer| peer.write_all(&events().as_bytes()[..100_003]).unwrap());
+    let whole = events()[..100_003].rfind('\n').unwrap();
+    assert!(exit.ends(0, "it is cut off") == events()[..=whole]);
+}
+
+#[test]
+fn the_unix_sink_keeps_the_contract() {
+    let (folder, (port, received)) = (Folder::new(), taker());
+    let pipeline = &|port, _: &str| format!("from events.json | to unix {}", socket_for(&folder, port));
+    let take = || received.recv().unwrap();
+    let contract = Contract::bare(port, pipeline, Some(&take));
+    contract.a_refused_connection_is_tried_again_and_then_reported();
+    contract.delivers_through(Trouble::Slow);
+    cut_unix("from events.json | to unix", |mut peer| peer.read_exact(&mut [0; 100_003]).unwrap())
+        .ends(1, "the connection was cut");
 }
 
 #[test]

@@ -3,10 +3,10 @@
 use std::io::Write;
 
 use crate::support::binary::Folder;
-use crate::support::contract::events;
+use crate::support::contract::{Contract, events};
 use crate::support::proxy::{Proxy, Trouble};
 use crate::support::running::Running;
-use crate::support::services::{free_port, python};
+use crate::support::services::{free_port, is_bound, python};
 use crate::support::{numbered, parse_lines, wait_until};
 
 /// Runs Python with `socket` set up as in `SUB connect` or `XPUB bind`. A publisher waits for a subscriber.
@@ -135,4 +135,41 @@ fn a_bad_network_delays_or_loses_messages_but_never_tears_one() {
         assert!(numbers.is_sorted_by(|one, next| one < next) && numbers.len() > 7000, "{trouble:?}");
         assert_eq!(arrived == events(), trouble != Trouble::Cut(100_003), "{trouble:?}");
     }
+}
+
+#[test]
+fn the_subscriber_keeps_the_contract() {
+    let port = free_port();
+    let script = r#"socket.setsockopt(zmq.XPUB_VERBOSE, 1)
+while True:
+    for first in range(0, 30000, 1000):
+        socket.send(b''.join(b'{"n":%d}\n' % n for n in range(first, first + 1000)))
+    while socket.recv()[0] != 1: pass"#;
+    let Some(_publisher) = peer("XPUB bind", port, script) else { return };
+    wait_until(|| is_bound("tcp", port));
+    let pipeline = &|port, _: &str| format!("from zmq :{port} | head 30000");
+    let contract = Contract::bare(port, pipeline, None);
+    contract.waits_for_its_peer("no publisher is at");
+    contract.delivers_through(Trouble::Slow);
+    let arrived = contract.cut().ends(0, "what was published in between is lost");
+    assert_eq!(parse_lines(&arrived).len(), 30_000);
+}
+
+#[test]
+fn the_publisher_keeps_the_contract() {
+    let (folder, port) = (Folder::new(), free_port());
+    let path = folder.path("heard.json");
+    let script = format!(
+        "while True:\n    message = socket.recv()\n    with open({path:?}, 'ab') as file: file.write(message)"
+    );
+    let Some(_subscriber) = peer("SUB bind", port, &script) else { return };
+    wait_until(|| is_bound("tcp", port));
+    let take = || {
+        folder.comes_to_hold("heard.json", &numbered([29_999]));
+        (folder.read("heard.json"), std::fs::remove_file(&path).unwrap()).0
+    };
+    let pipeline = &|port, _: &str| format!("from events.json | to zmq :{port} --connect");
+    let contract = Contract::bare(port, pipeline, Some(&take));
+    contract.waits_for_its_peer("no subscriber is at");
+    contract.delivers_through(Trouble::Slow);
 }

@@ -33,14 +33,31 @@ pub struct Contract<'c> {
     pub times_out: bool,
 }
 
-impl Contract<'_> {
+impl<'c> Contract<'c> {
+    /// For a protocol with no credentials, answers or acknowledgements.
+    pub fn bare(
+        port: u16,
+        pipeline: &'c dyn Fn(u16, &str) -> String,
+        delivered: Option<&'c dyn Fn() -> String>,
+    ) -> Self {
+        Self {
+            port,
+            pipeline,
+            credential: None,
+            delivered,
+            speaks_http: false,
+            survives_cuts: false,
+            times_out: false,
+        }
+    }
+
     pub fn check(&self) {
         self.a_refused_connection_is_tried_again_and_then_reported();
         self.delivers_through(Trouble::Slow);
         if self.survives_cuts {
             self.delivers_through(Trouble::Cut(MIDWAY));
         } else {
-            let exit = self.run(Proxy::new(self.port, Trouble::Cut(MIDWAY)).port, self.right(), "4ms", || {});
+            let exit = self.cut();
             assert!(exit.stderr.contains("the connection was cut"), "{}", exit.stderr);
             self.delivered.map(|take| take());
         }
@@ -60,11 +77,23 @@ impl Contract<'_> {
         }
     }
 
+    /// A run whose connection is cut inside a record.
+    pub fn cut(&self) -> Exit {
+        self.run(Proxy::new(self.port, Trouble::Cut(MIDWAY)).port, self.right(), "4ms", || {})
+    }
+
+    /// For a connector that never gives up on a peer that is not there, and says these words.
+    pub fn waits_for_its_peer(&self, words: &str) {
+        let proxy = Proxy::new(self.port, Trouble::Refuse);
+        let exit = self.run(proxy.port, self.right(), "4ms", || proxy.mend());
+        self.assert_nothing_is_lost(exit.ends(0, words), Trouble::Refuse);
+    }
+
     fn right(&self) -> &str {
         self.credential.unwrap_or(SECRET)
     }
 
-    fn a_refused_connection_is_tried_again_and_then_reported(&self) {
+    pub fn a_refused_connection_is_tried_again_and_then_reported(&self) {
         let proxy = Proxy::new(self.port, Trouble::Refuse);
         let exit = self.run(proxy.port, self.right(), "1ms", || {});
         assert!(exit.stderr.contains("gave up after 8 attempts"), "{}", exit.stderr);
@@ -73,7 +102,7 @@ impl Contract<'_> {
         self.assert_nothing_is_lost(exit.ends(0, "trying again"), Trouble::Refuse);
     }
 
-    fn delivers_through(&self, trouble: Trouble) {
+    pub fn delivers_through(&self, trouble: Trouble) {
         let proxy = Proxy::new(self.port, trouble);
         let exit = self.run(proxy.port, self.right(), "4ms", || {});
         assert!(exit.status == 0 && proxy.has_struck(), "{trouble:?}: {} {}", exit.status, exit.stderr);

@@ -128,14 +128,34 @@ impl Drop for Server {
 /// The access key and secret key of [`minio`].
 pub const MINIO_KEYS: (&str, &str) = ("testing", "testing-secret");
 
-pub fn minio() -> Option<Server> {
-    let server = Server::start(program("minio/bin/minio")?, |command, port, folder| {
+/// If it `is_secure`, it speaks only TLS, with a certificate from [`certificates`]. It may answer 503 at first.
+pub fn start_minio(is_secure: bool) -> Option<Server> {
+    Some(Server::start(program("minio/bin/minio")?, |command, port, folder| {
+        if is_secure {
+            certificates(folder);
+            fs::create_dir(folder.join("tls")).unwrap();
+            for (ours, theirs) in [("server.pem", "tls/public.crt"), ("server.key", "tls/private.key")] {
+                fs::copy(folder.join(ours), folder.join(theirs)).unwrap();
+            }
+        }
         command
-            .args(["server", "--quiet", "--address", &format!("127.0.0.1:{port}"), "data"])
+            .args([
+                "server",
+                "--quiet",
+                "--certs-dir",
+                "tls",
+                "--address",
+                &format!("127.0.0.1:{port}"),
+                "data",
+            ])
             .envs([("MINIO_ROOT_USER", MINIO_KEYS.0), ("MINIO_ROOT_PASSWORD", MINIO_KEYS.1)])
             .envs([("MINIO_BROWSER", "off"), ("MINIO_UPDATE", "off")])
             .env("HOME", folder);
-    });
+    }))
+}
+
+pub fn minio() -> Option<Server> {
+    let server = start_minio(false)?;
     // It takes connections before it takes requests.
     wait_until(|| {
         let mut stream = TcpStream::connect(("127.0.0.1", server.port)).unwrap();

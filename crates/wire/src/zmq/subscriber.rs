@@ -91,6 +91,7 @@ impl Subscriber {
             connects,
             alone_since: connects.then(Instant::now),
             is_told: false,
+            has_connected: false,
         })
     }
 }
@@ -103,6 +104,7 @@ struct Feed {
     supervisor: Arc<dyn Supervisor>,
     alone_since: Option<Instant>,
     is_told: bool,
+    has_connected: bool,
 }
 
 impl Feed {
@@ -110,7 +112,10 @@ impl Feed {
     fn next(&mut self) -> Result<Vec<u8>, Fault> {
         loop {
             let watched = match self.socket.recv_multipart(0) {
-                Ok(frames) => return Ok(frames.concat()),
+                Ok(frames) => {
+                    self.note_changes();
+                    return Ok(frames.concat());
+                }
                 Err(Error::EAGAIN) if self.supervisor.is_stopping() => return Err(Fault::Closed),
                 Err(Error::EAGAIN | Error::EINTR) => self.watch(),
                 Err(error) => Err(error),
@@ -119,14 +124,23 @@ impl Feed {
         }
     }
 
-    fn watch(&mut self) -> zmq::Result<()> {
+    fn note_changes(&mut self) {
         for came in self.monitor.changes().filter(|_| self.connects) {
             if came {
+                if std::mem::replace(&mut self.has_connected, true) {
+                    let gap =
+                        format!("connected to {} again; what was published in between is lost", self.address);
+                    self.supervisor.warn(Diagnostic::warning(gap));
+                }
                 (self.alone_since, self.is_told) = (None, false);
             } else {
                 self.alone_since.get_or_insert_with(Instant::now);
             }
         }
+    }
+
+    fn watch(&mut self) -> zmq::Result<()> {
+        self.note_changes();
         if self.alone_since.is_some_and(|since| since.elapsed() > PATIENCE)
             && !std::mem::replace(&mut self.is_told, true)
         {
