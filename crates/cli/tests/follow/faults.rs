@@ -100,9 +100,9 @@ fn a_failing_sink_moves_no_position() {
     let folder = Folder::new();
     folder.write("a.json", numbered(0..3));
     let pipeline = "from a.json --follow | to out/${n}.json";
-    folder.write("out/1.json/in the way", "");
-    folder.run(pipeline).ends(1, "it is a folder");
-    fs::remove_dir_all(folder.path("out")).unwrap();
+    folder.write("out", "");
+    folder.run(pipeline).ends(1, "cannot write out/0.json");
+    fs::remove_file(folder.path("out")).unwrap();
     let _running = folder.launch(pipeline);
     wait_until(|| (0..3).all(|n| folder.read(&format!("out/{n}.json")) == numbered([n])));
 }

@@ -38,15 +38,26 @@ pub struct WriteFile {
 
 impl WriteFile {
     pub fn build(mut self) -> Result<Target> {
-        self.path.edit_start(plain_path);
         let rotation = Rotation { size: self.max_size.map(|Size(bytes)| bytes), age: self.max_age };
-        let saver = Box::new(Files { append: self.append, numbers: Mutex::default() });
+        let mut start = String::new();
+        self.path.edit_start(|text| {
+            start = plain_path(text);
+            start.clone()
+        });
+        let folder = self
+            .path
+            .as_fixed()
+            .is_none()
+            .then(|| Path::new(&start[..start.rfind('/').map_or(0, |slash| slash + 1)]).join("."));
+        let saver = Box::new(Files { append: self.append, folder, numbers: Mutex::default() });
         Ok(Target::Objects(Destination { saver, name: self.path, rotation }))
     }
 }
 
 struct Files {
     append: bool,
+    /// The folder below which events choose the name, if they do.
+    folder: Option<PathBuf>,
     /// The last number used in each series.
     numbers: Mutex<HashMap<String, u64>>,
 }
@@ -66,12 +77,9 @@ impl Files {
         *number = number.saturating_add(1);
         format!("{folder}{stem}-{number:06}{ending}").into()
     }
-}
 
-impl Saver for Files {
-    fn open(&self, name: &str, mode: Mode) -> Result<Box<dyn Output>, Fault> {
-        let path = if mode.rotates { self.next_in_series(name) } else { name.into() };
-        match FileOutput::open(&path, self.append || mode.appends, mode.appends) {
+    fn open_path(&self, path: &Path, mode: Mode) -> Result<Box<dyn Output>, Fault> {
+        match FileOutput::open(path, self.append || mode.appends, mode.appends) {
             Ok(mut output) => {
                 output.patient_run = mode.appends.then(|| mode.run.clone());
                 Ok(Box::new(output))
@@ -79,7 +87,27 @@ impl Saver for Files {
             Err(error) if error.kind() == ErrorKind::InvalidFilename => {
                 Err(Fault::Reject("the file's name is too long".into()))
             }
-            Err(error) => Err(Diagnostic::error(format!("cannot write {}: {error}", path.display())).into()),
+            Err(error) => {
+                let message = format!("cannot write {}: {error}", path.display());
+                let is_events_choice = self.folder.as_ref().is_some_and(|folder| folder.is_dir());
+                Err(match error.kind() {
+                    // No later attempt would get past this event.
+                    ErrorKind::NotADirectory | ErrorKind::IsADirectory if is_events_choice => {
+                        Fault::Reject(message)
+                    }
+                    ErrorKind::StorageFull | ErrorKind::QuotaExceeded if mode.appends => {
+                        Fault::retry(message)
+                    }
+                    _ => Diagnostic::error(message).into(),
+                })
+            }
         }
+    }
+}
+
+impl Saver for Files {
+    fn open(&self, name: &str, mode: Mode) -> Result<Box<dyn Output>, Fault> {
+        let path = if mode.rotates { self.next_in_series(name) } else { name.into() };
+        mode.run.persist(|| self.open_path(&path, mode))
     }
 }
