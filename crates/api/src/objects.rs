@@ -1,6 +1,7 @@
 //! Named objects that can be listed, such as files and blobs. The engine reads and follows them.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use crate::{Diagnostic, Fault, FromWord, Options, Result, SourceFacts, Stream, Supervisor, Time};
@@ -80,11 +81,25 @@ pub struct Following {
     /// What is followed, spelled the same wherever the pipeline is run.
     pub location: String,
     pub interval: Duration,
-    pub start: Start,
+    start: Start,
+    is_resumed: AtomicBool,
 }
 
 impl Following {
     pub const FACTS: SourceFacts = SourceFacts { endless: true, may_trickle: false, replayable: false };
+
+    pub fn new(location: String, interval: Duration, start: Start) -> Self {
+        Self { location, interval, start, is_resumed: false.into() }
+    }
+
+    pub fn start(&self) -> Start {
+        if self.is_resumed.load(Relaxed) { Start::Stored } else { self.start }
+    }
+
+    /// Says that an earlier run has begun where the user asked, so this one goes on from there.
+    pub fn resume(&self) {
+        self.is_resumed.store(true, Relaxed);
+    }
 }
 
 impl Follow {
@@ -96,7 +111,7 @@ impl Follow {
         }
         let (interval, start) =
             (self.interval.unwrap_or(usual_interval), self.start.unwrap_or(Start::Stored));
-        Ok(self.follow.then_some(Following { location, interval, start }))
+        Ok(self.follow.then(|| Following::new(location, interval, start)))
     }
 }
 

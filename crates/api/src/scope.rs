@@ -19,6 +19,9 @@ pub struct Compiled {
     pub watches: Vec<Arc<Watch>>,
     /// Whether an expression has `#schema` in it.
     pub reads_schema: bool,
+    /// For each operator that is used inside one of the user's own, in order: its span, and then those of the
+    /// calls that have led to it.
+    pub expansions: Vec<Vec<Span>>,
 }
 
 pub fn compile(text: &str, registry: &Registry, secrets: &Secrets) -> Result<Compiled> {
@@ -58,6 +61,7 @@ fn compile_program<'s>(program: &'s ast::Program, shared: &'s Shared<'s>) -> Res
         block: scope.block(&program.pipeline)?,
         watches: shared.watches.take(),
         reads_schema: shared.reads_schema.get(),
+        expansions: shared.expansions.take(),
     })
 }
 
@@ -73,6 +77,7 @@ pub(crate) struct Shared<'s> {
     pub secrets: &'s Secrets,
     watches: RefCell<Vec<Arc<Watch>>>,
     pub reads_schema: Cell<bool>,
+    expansions: RefCell<Vec<Vec<Span>>>,
     stages: Cell<usize>,
     terms: Cell<usize>,
     depth: Cell<usize>,
@@ -87,6 +92,7 @@ impl<'s> Shared<'s> {
             secrets,
             watches: RefCell::default(),
             reads_schema: Cell::new(false),
+            expansions: RefCell::default(),
             stages: zero(),
             terms: zero(),
             depth: zero(),
@@ -140,6 +146,11 @@ impl<'s> Scope<'s> {
             }
             let name = &call.name.text;
             if let Some(operator) = self.registry().operator(name) {
+                if self.call.is_some() {
+                    let callers = std::iter::successors(self.call, |(.., caller)| caller.call);
+                    let spans = [call.span].into_iter().chain(callers.map(|(_, call, _)| call.span));
+                    self.shared.expansions.borrow_mut().push(spans.collect());
+                }
                 let steps = operator.part.build(&Args { given: &call.args, span: call.span, scope: self })?;
                 stages.extend(steps.into_iter().map(|step| Stage {
                     step,

@@ -209,3 +209,62 @@ fn a_removed_pipeline_gives_back_its_threads_and_sockets() {
     );
     assert!(!ports.iter().any(|port| is_bound("tcp", *port)));
 }
+
+#[test]
+fn topics_keep_events_for_a_subscriber_that_cannot_start_or_is_gone() {
+    let folder = Folder::new();
+    folder.write("s/in.json", numbered(0..20_000));
+    folder.write("s/out", "");
+    folder.pipeline("in", "from in.json --follow | publish t --max-size 64Ki");
+    folder.pipeline("quick", "subscribe t | discard");
+    folder.pipeline("late", "subscribe t | to out/late.json");
+    let node = folder.serve(&[]);
+    wait_until(|| node.pipeline("late")["failures"].as_u64() > Some(0));
+    node.process.says("`late` has yet to read");
+    std::fs::remove_file(folder.path("s/out")).unwrap();
+    node.call("POST", "pipelines/late/resume", "");
+    wait_until(|| folder.read("s/out/late.json") == numbered(0..20_000));
+    node.process.stop().ends(0, "");
+    std::fs::remove_file(folder.path("s/pipelines/late.weir")).unwrap();
+    folder.serve(&[]).process.says("weir topics forget late");
+}
+
+#[test]
+fn a_start_holds_for_the_first_run_only() {
+    let folder = Folder::new();
+    let add = |n: usize| {
+        folder.write(&format!("s/in/{n}.json"), numbered([n]));
+        folder.feed(&["--state", "s/.weir", "publish t"], numbered([n])).ok();
+    };
+    folder.pipeline("file", "from in/*.json --follow --start end | to file.json");
+    folder.pipeline("topic", "subscribe t --start end | to topic.json");
+    folder.pipeline("all", "subscribe t --start beginning | to all.json");
+    add(0);
+    let node = folder.serve(&[]);
+    node.process.says("from the end");
+    wait_until(|| node.has_drained("topic") && node.has_drained("all"));
+    node.process.stop().ends(0, "");
+    add(1);
+    let outputs = || ["file", "topic", "all"].map(|name| folder.read(&format!("s/{name}.json")));
+    let node = folder.serve(&[]);
+    wait_until(|| outputs() == [numbered([1]), numbered([1]), numbered(0..2)]);
+    node.call("PUT", "pipelines/topic", "subscribe t --start beginning | to topic.json");
+    wait_until(|| outputs()[1] == numbered([1, 0, 1]));
+}
+
+#[test]
+fn an_output_that_is_moved_or_deleted_is_made_anew() {
+    let folder = Folder::new();
+    folder.pipeline("p", "subscribe t | to out/a.json");
+    let node = folder.serve(&[]);
+    let push = |n: usize| {
+        node.call("POST", "topics/t/events", &numbered([n]));
+        wait_until(|| folder.read("s/out/a.json") == numbered([n]) && node.has_drained("p"));
+    };
+    push(0);
+    std::fs::rename(folder.path("s/out/a.json"), folder.path("s/a.json.1")).unwrap();
+    push(1);
+    std::fs::remove_dir_all(folder.path("s/out")).unwrap();
+    push(2);
+    assert_eq!(folder.read("s/a.json.1"), numbered([0]));
+}

@@ -1,6 +1,7 @@
 //! The queues that keep a dead sink from stopping the others of its pipeline.
 
 use std::io::Write;
+use std::net::UdpSocket;
 use std::ops::Range;
 
 use rustix::process::Signal;
@@ -137,4 +138,99 @@ fn a_bucket_has_a_queue_too() {
     wait_until(|| node.has_drained("p~1"));
     node.process.stop();
     assert_eq!(cloud.ask("take()"), numbered(0..6));
+}
+
+#[test]
+fn an_object_is_finished_before_its_queue_is_full() {
+    let Some(cloud) = Cloud::s3() else { return };
+    let folder = Folder::new();
+    let query = s3_query(cloud.server.port, MINIO_KEYS.1);
+    folder.pipeline("p", &forks(&[&format!("to s3 \"logs/a.json{query}\" --max-age 1h")]));
+    folder.write("s/weir.yaml", "queue_size: 64Ki");
+    let node = folder.serve(&[]);
+    for step in 0..20 {
+        add(&folder, step * 400..(step + 1) * 400);
+        folder.comes_to_hold("s/out.json", &numbered(0..(step + 1) * 400));
+    }
+    node.process.stop().ends(0, "");
+    assert!(cloud.ask("take()") == numbered(0..8000));
+}
+
+#[test]
+fn sinks_that_are_written_alike_have_a_queue_each() {
+    let (folder, first, second, twin) = (Folder::new(), dead(), dead(), dead());
+    let text = |sinks: &[&str]| format!("def ship($url) {{ to http ${{$url}} }}\n{}", forks(sinks));
+    let ship = |rest: usize, to: &Collector| {
+        format!(
+            "where n % 2 == {rest} | ship \"{}\"",
+            to.sink().split(' ').find(|word| word.contains("://")).unwrap()
+        )
+    };
+    let low = format!("where n < 2 | {}", twin.sink());
+    let high = format!("where n >= 2 | {}", twin.sink());
+    folder.pipeline("p", &text(&[&ship(0, &first), &ship(1, &second), &low, &high]));
+    let node = serve(&folder);
+    for numbers in [0..2, 2..4] {
+        add(&folder, numbers.clone());
+        folder.comes_to_hold("s/out.json", &numbered(numbers));
+    }
+
+    // The second use of the operator moves up, and must not get the events of the first.
+    assert_eq!(node.call("PUT", "pipelines/p", &text(&[&ship(1, &second), &low, &high])).0, 200);
+    node.process.says("`%queue.p~1` keeps");
+    second.set_down(false);
+    twin.set_down(false);
+    wait_until(|| second.accepted() == numbered([1, 3]));
+    wait_until(|| (0..4).all(|n| twin.accepted().contains(&numbered([n]))));
+}
+
+#[test]
+fn what_a_listener_has_heard_passes_to_the_repaired_sink() {
+    let (folder, broken, repaired, [tcp, udp]) =
+        (Folder::new(), dead(), Collector::new(), [free_port(), free_port()]);
+    let pipelines = |sink: &Collector| {
+        [
+            ("t", format!("from tcp :{tcp} --listen | {}", sink.sink())),
+            ("u", format!("from udp :{udp} | {}", sink.sink())),
+        ]
+    };
+    pipelines(&broken).iter().for_each(|(name, text)| folder.pipeline(name, text));
+    let node = serve(&folder);
+    wait_until(|| is_bound("tcp", tcp) && is_bound("udp", udp));
+    let mut connection = tell(tcp, &numbered([0]));
+    UdpSocket::bind("127.0.0.1:0").unwrap().send_to(numbered([1]).as_bytes(), ("127.0.0.1", udp)).unwrap();
+    let lag = |unit: &str, pipeline: &str, stage: &str| {
+        node.metric(&format!("weir_stage_lag_{unit}{{pipeline=\"{pipeline}\",{stage}}}")).unwrap_or(-1.0)
+    };
+    let (source, sink) = ("stage=\"0\",operator=\"subscribe\"", "stage=\"1\",operator=\"to\"");
+    wait_until(|| ["t~1", "u~1"].iter().all(|name| lag("seconds", name, sink) > 0.2));
+    assert_eq!(lag("seconds", "t~1", source), 0.0);
+    assert!(lag("bytes", "t", sink) > 0.0 && lag("bytes", "t", sink) == lag("bytes", "t~1", source));
+
+    for (name, text) in pipelines(&repaired) {
+        assert_eq!(node.call("PUT", &format!("pipelines/{name}"), &text).1["text"], text);
+    }
+    wait_until(|| {
+        (0..2).all(|n| repaired.accepted().contains(&numbered([n]))) && lag("bytes", "t", sink) == 0.0
+    });
+    // Only the sink has changed, so the client is still connected.
+    connection.write_all(numbered([2]).as_bytes()).unwrap();
+    wait_until(|| repaired.accepted().contains(&numbered([2])));
+}
+
+#[test]
+fn a_listeners_events_outlast_a_folder_that_cannot_be_written() {
+    let (folder, port) = (Folder::new(), free_port());
+    folder.pipeline("p", &format!("from tcp :{port} --listen | to out/${{n}}/a.json"));
+    folder.write("s/out", "");
+    let node = serve(&folder);
+    wait_until(|| is_bound("tcp", port));
+    tell(port, &numbered(0..3));
+    node.process.says("cannot write out/0/a.json");
+
+    // An event whose own name cannot be used must not hold the others back.
+    folder.write("s/new/1", "");
+    node.call("PUT", "pipelines/p", &format!("from tcp :{port} --listen | to new/${{n}}/a.json"));
+    wait_until(|| [0, 2].iter().all(|&n| folder.read(&format!("s/new/{n}/a.json")) == numbered([n])));
+    wait_until(|| node.call("GET", "rejects", "").1["rejects"][0]["data"] == "{\"n\":1}");
 }

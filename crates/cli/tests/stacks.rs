@@ -122,3 +122,54 @@ fn a_failing_test_shows_what_differs() {
     folder.write("s/tests/p.test", "=== slip\n--- ouput\n");
     weir(&folder, "test s").ends(2, "s/tests/p.test:2:1");
 }
+
+#[test]
+fn time_passes_between_the_inputs_of_a_test() {
+    let folder = Folder::new();
+    folder.pipeline("p", "subscribe t | measure --interval 1min | select time, events | to a.json");
+    folder.pipeline("stamp", "from a.csv --follow | set at = now() | head 2 | to b.json");
+    let cases = r#"=== timers
+--- now 2026-01-31T12:00:00Z
+--- input
+{}
+--- wait 59s
+--- input
+{}
+--- wait 1s
+--- input
+{}
+--- now 2026-01-31T12:03:30Z
+--- output
+{"time": "2026-01-31T12:01:00Z", "events": 2}
+{"time": "2026-01-31T12:02:00Z", "events": 1}
+{"time": "2026-01-31T12:03:00Z", "events": 0}
+{"time": "2026-01-31T12:03:30Z", "events": 0}
+=== stamps
+--- pipeline stamp
+--- now 2026-01-31T12:00:00Z
+--- input
+n
+1
+--- wait 2d
+--- input
+m
+2
+3
+--- wait 1h
+--- output
+{"n": 1, "at": "2026-01-31T12:00:00Z"}
+{"m": 2, "at": "2026-02-02T12:00:00Z"}
+"#;
+    folder.write("s/tests/p.test", cases.repeat(2));
+    for threads in [1, 4] {
+        let exit = weir(&folder, &format!("test s --threads {threads}"));
+        assert!(exit.stdout.ends_with("4 passed, 0 failed\n"), "{exit:?}");
+    }
+    for (steps, mistake) in [
+        ("--- wait 1s", "has not been set"),
+        ("--- now 2026-01-31T12:00:00Z\n--- wait 2s\n--- now 2026-01-31T12:00:01Z", "cannot go back"),
+    ] {
+        folder.write("s/tests/p.test", format!("=== slip\n{steps}\n"));
+        weir(&folder, "test s").ends(2, mistake);
+    }
+}

@@ -14,6 +14,8 @@ use crate::support::binary::Folder;
 use crate::support::generate::{json_record, seeds};
 use crate::support::mocks::{assert_complete, brisk};
 use crate::support::namespace::on_own_disk;
+use crate::support::node::tell;
+use crate::support::services::free_port;
 use crate::support::{numbered, parse_lines, wait_until};
 
 fn publish(folder: &Folder, topic: &str, events: impl AsRef<[u8]>) {
@@ -201,12 +203,14 @@ fn a_full_topic_holds_its_publisher_back_until_a_subscriber_comes() {
 }
 
 #[test]
-fn a_publisher_that_is_stopped_while_it_waits_fails_and_says_why() {
-    let folder = Folder::new();
-    folder.write("in.json", numbered(0..20_000));
-    let publisher = folder.launch("from in.json --follow | publish t --max-size 64Ki");
+fn a_publisher_that_is_stopped_while_it_waits_adds_what_it_holds() {
+    let (folder, port) = (Folder::new(), free_port());
+    let publisher =
+        folder.listen("tcp", port, &format!("from tcp :{port} --listen | publish t --max-size 64Ki"));
+    tell(port, &numbered(0..8000));
     publisher.says("waiting");
-    publisher.stop().ends(1, "stopped before all was delivered: the topic `t` is full");
+    publisher.stop().ends(0, "");
+    assert!(folder.run("subscribe t --once").ok() == numbered(0..8000));
 }
 
 #[test]

@@ -133,7 +133,8 @@ impl<'a> Pass<'a> {
             if is_end {
                 self.show(node.stage, events);
             }
-            let began = self.begin_lap();
+            let (began, probe) = (self.begin_lap(), self.shared.settings.probe.as_ref());
+            let _stay = probe.zip(began).map(|(probe, began)| probe.enter(node.stage, began));
             let sent = match &node.action {
                 Action::Transform(transform) => {
                     transform.apply(events, self.cx);
@@ -262,6 +263,7 @@ impl<'a> Pass<'a> {
                 Drain::Finished => Phase::Finished,
             },
             (_, Moment::Tick(now) | Moment::Barrier(now)) => {
+                let now = self.shared.settings.clock.as_ref().map_or(now, |_| weir_api::time::now());
                 if plan.operator.tick(state, now, events, self.cx) {
                     self.outcome.pace = Pace::Steady;
                 }

@@ -5,6 +5,7 @@
 
 mod backoff;
 mod checkpoint;
+mod clock;
 mod costs;
 mod counts;
 mod flow;
@@ -22,8 +23,10 @@ mod worker;
 
 pub use backoff::retry_delay;
 pub use checkpoint::Checkpoint;
+pub use clock::Clock;
 pub use costs::Costs;
 pub use counts::{StageCounts, Tally};
+pub use follow::named_subscriber;
 pub use plan::{Plan, SinkFacts, StageInfo};
 pub use probe::{Probe, Tap};
 pub use run::{ALL_REJECTED, Ending, Progress, Remains, Report, run};

@@ -39,6 +39,8 @@ pub struct Probe {
     stirring: Condvar,
     taps: RwLock<Vec<(usize, Weak<dyn Tap>)>>,
     is_tapped: AtomicBool,
+    /// The stage that each item is in, and since when.
+    stays: Mutex<Vec<(usize, Instant)>>,
 }
 
 struct Work {
@@ -54,6 +56,9 @@ struct Work {
 
 /// A worker has an item until it drops this.
 pub(crate) struct Busy<'p>(&'p Probe);
+
+/// An item is in a stage until its worker drops this.
+pub(crate) struct Stay<'p>(&'p Probe, (usize, Instant));
 
 impl Probe {
     pub fn new(plan: &Plan) -> Self {
@@ -74,6 +79,7 @@ impl Probe {
             stirring: Condvar::new(),
             taps: RwLock::default(),
             is_tapped: false.into(),
+            stays: Mutex::default(),
         }
     }
 
@@ -115,6 +121,22 @@ impl Probe {
     pub fn stalled_for(&self) -> Duration {
         let work = self.work.lock();
         if work.busy == 0 { Duration::ZERO } else { work.moved.elapsed() }
+    }
+
+    /// For how long the oldest item that is in the stage, or waits for its turn there, has done so.
+    pub fn lag(&self, stage: usize) -> Duration {
+        let stays = self.stays.lock();
+        stays
+            .iter()
+            .filter(|(own, _)| *own == stage)
+            .map(|(_, since)| since.elapsed())
+            .max()
+            .unwrap_or_default()
+    }
+
+    pub(crate) fn enter(&self, stage: usize, now: Instant) -> Stay<'_> {
+        self.stays.lock().push((stage, now));
+        Stay(self, (stage, now))
     }
 
     /// Shows the tap what leaves a stage, or what enters it if nothing can leave, until the tap is dropped.
@@ -165,6 +187,15 @@ impl Drop for Busy<'_> {
             self.0.stir(&mut work);
         }
         (work.busy, work.moved) = (work.busy - 1, Instant::now());
+    }
+}
+
+impl Drop for Stay<'_> {
+    fn drop(&mut self) {
+        let mut stays = self.0.stays.lock();
+        if let Some(index) = stays.iter().position(|stay| *stay == self.1) {
+            stays.swap_remove(index);
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use weir_api::Diagnostic;
 
-use crate::{Checkpoint, Probe};
+use crate::{Checkpoint, Clock, Probe};
 
 /// Shows a warning to the user.
 pub type Reporter = Arc<dyn Fn(Diagnostic) + Send + Sync>;
@@ -50,6 +50,8 @@ pub struct Settings {
     pub stop_within: Option<Duration>,
     /// It must have been made from a plan of the same text.
     pub probe: Option<Arc<Probe>>,
+    /// The time of operators' ticks is this clock's.
+    pub clock: Option<Arc<Clock>>,
 }
 
 impl Default for Settings {
@@ -73,6 +75,7 @@ impl Default for Settings {
             interrupt: Arc::default(),
             stop_within: None,
             probe: None,
+            clock: None,
         }
     }
 }

@@ -3,6 +3,7 @@
 //! Paths in a pipeline are relative to its stack, so a process works on one stack, and in its folder.
 
 mod api;
+mod backlogs;
 mod log;
 mod node;
 mod problem;

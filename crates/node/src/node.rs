@@ -3,16 +3,19 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use weir_api::{Diagnostic, Result};
 use weir_engine::Settings;
 
-use crate::runner::{Runner, Status};
+use crate::runner::{Phase, Runner, Status};
 use crate::stack::check_name;
 use crate::state::State;
-use crate::{Folder, Level, Log, Problem, Stack, queues};
+use crate::{Folder, Level, Log, Problem, Stack, backlogs, queues};
+
+/// How long the queues' sinks get, at a stop, for the events that were on their way to them.
+const HANDING_OVER: Duration = Duration::from_secs(1);
 
 pub struct Node {
     pub folder: Folder,
@@ -140,18 +143,17 @@ impl Node {
                 "the sinks' queues cannot be set up; see the log",
             )));
         }
+        for pipeline in stack.pipelines.values() {
+            // It tries again when it starts.
+            if let Err(error) = backlogs::enrol(pipeline, &self.state.folder) {
+                self.log.report(Level::Warning, Some(&pipeline.name), &error.into());
+            }
+        }
         let (mut runners, mut changes) = (self.runners.lock().clone(), 0);
         runners.retain(|_, runner| !runner.has_ended());
         for (name, runner) in &runners {
-            if let Some(old) = runner.status().filter(|_| !stack.pipelines.contains_key(name)) {
+            if runner.status().is_some() && !stack.pipelines.contains_key(name) {
                 self.log.say(Level::Info, Some(name), "removed");
-                if old.pipeline.is_endless
-                    && old.pipeline.topics.subscribes.is_some()
-                    && !old.pipeline.is_delivery()
-                {
-                    let kept = format!("its topics keep events for it until `weir topics forget {name}`");
-                    self.log.say(Level::Warning, Some(name), &kept);
-                }
                 runner.retire();
                 // A mark that stays only means that a later pipeline of this name begins paused.
                 _ = self.state.set_paused(name, false);
@@ -161,10 +163,7 @@ impl Node {
         let mut outcome = Ok(());
         for (name, pipeline) in stack.pipelines {
             let (runner, is_paused) = (runners.get(&name), self.state.is_paused(&name));
-            if runner
-                .and_then(|runner| runner.status())
-                .is_some_and(|old| old.pipeline.does_the_same_as(&pipeline))
-            {
+            if runner.is_some_and(|runner| runner.goes_on_as(&pipeline)) {
                 continue;
             }
             changes += 1;
@@ -177,7 +176,10 @@ impl Node {
         }
         *self.runners.lock() = runners;
         if changes > 0 || self.statuses().is_empty() {
-            for warning in queues::abandoned(&self.state.folder, |name| self.status(name).is_some()) {
+            let subscribes = |status: Status| status.pipeline.topics.subscribes.is_some();
+            for warning in
+                backlogs::abandoned(&self.state.folder, |name| self.status(name).is_some_and(subscribes))
+            {
                 self.log.report(Level::Warning, None, &warning.into());
             }
         }
@@ -194,9 +196,28 @@ impl Node {
         let runners = self.runners.lock().clone();
         let bad_stops = || runners.values().map(|runner| runner.bad_stops.load(Relaxed)).sum::<u64>();
         let before = bad_stops();
-        runners.values().for_each(|runner| runner.retire());
+        let is_delivery =
+            |runner: &&Arc<Runner>| runner.status().is_some_and(|status| status.pipeline.is_delivery());
+        let (deliveries, others): (Vec<_>, Vec<_>) = runners.values().partition(is_delivery);
+        others.iter().for_each(|runner| runner.retire());
+        let handed_over = Instant::now() + HANDING_OVER;
+        while !deliveries.is_empty()
+            && Instant::now() < handed_over
+            && (!others.iter().all(|runner| runner.has_ended()) || self.is_delivering())
+        {
+            std::thread::sleep(HANDING_OVER / 50);
+        }
+        deliveries.iter().for_each(|runner| runner.retire());
         let late = runners.iter().filter(|(_, runner)| !runner.wait_for_end(until));
         let late = late.inspect(|(name, _)| self.log.say(Level::Error, Some(name), "did not stop in time"));
         late.count() == 0 && bad_stops() == before
+    }
+
+    fn is_delivering(&self) -> bool {
+        let unread = backlogs::unread_bytes(&self.state.folder);
+        let is_behind = |status: &Status| unread.get(&status.pipeline.name).is_some_and(|bytes| *bytes > 0);
+        self.statuses()
+            .iter()
+            .any(|status| matches!(status.phase, Phase::Starting | Phase::Running) && is_behind(status))
     }
 }

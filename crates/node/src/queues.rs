@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use weir_api::{Diagnostic, Result, TopicPattern};
-use weir_topic::Disk;
 
 use crate::stack::{Pipeline, Queue, Sink, failed, with_deep_stack, write_whole};
 use crate::{Problem, Stack};
@@ -48,10 +47,18 @@ impl Register {
 
     /// A sink that is written as before is the same one. If as many others have come as gone, they are repairs.
     fn update(&mut self, sinks: &[Sink]) {
-        let known: Vec<_> = sinks
-            .iter()
-            .map(|sink| self.sinks.iter().position(|entry| entry.digest == sink.digest))
-            .collect();
+        let mut known = vec![None; sinks.len()];
+        // Of several that are written alike, each takes the first that is left, and one that was removed comes last.
+        let candidates: Vec<_> = self.present.iter().copied().chain(0..self.sinks.len()).collect();
+        let digests: [fn(&Sink) -> &String; 2] = [|sink| &sink.digest, |sink| &sink.own_digest];
+        for digest in digests {
+            for (at, sink) in sinks.iter().enumerate() {
+                let fits = |index: &usize| {
+                    self.sinks[*index].digest == *digest(sink) && !known.contains(&Some(*index))
+                };
+                known[at] = known[at].or_else(|| candidates.iter().copied().find(fits));
+            }
+        }
         let mut gone = std::mem::take(&mut self.present);
         gone.retain(|&index| !known.contains(&Some(index)));
         if gone.len() != known.iter().filter(|index| index.is_none()).count() {
@@ -90,6 +97,7 @@ pub fn arrange(stack: &mut Stack, state: &Path) -> Result<(), Box<Problem>> {
                 stage: sink.stage,
                 name,
                 text: format!("subscribe \"{topic}\" | {}", stack.config.filling(&topic)),
+                size: stack.config.queue_size,
             }
         });
         let parts = with_deep_stack(|| pipeline.split(queues.collect())).map_err(plain)??;
@@ -102,26 +110,4 @@ pub fn arrange(stack: &mut Stack, state: &Path) -> Result<(), Box<Problem>> {
         stack.pipelines.extend(parts.into_iter().map(|part: Pipeline| (part.name.clone(), Arc::new(part))));
     }
     Ok(())
-}
-
-/// A warning for each queue that holds events which no pipeline will deliver.
-pub fn abandoned(state: &Path, is_delivered: impl Fn(&str) -> bool) -> Vec<Diagnostic> {
-    let topics = match Disk::open(state).and_then(|disk| disk.status()) {
-        Ok(topics) => topics,
-        Err(error) => return vec![error],
-    };
-    let warnings = topics.into_iter().filter_map(|status| {
-        let (topic, name) = (&status.topic, status.topic.strip_prefix(TopicPattern::QUEUES)?);
-        let own = status.subscribers.iter().find(|subscriber| subscriber.name == name);
-        let unread = own.map_or(status.bytes, |own| own.unread_bytes);
-        (unread > 0 && !is_delivered(name)).then(|| {
-            Diagnostic::warning(format!(
-                "the topic `{topic}` keeps {unread} bytes for a sink that was removed"
-            ))
-            .help(format!(
-                "put the sink back, or read them with `weir 'subscribe {topic} --once'` and delete the topic"
-            ))
-        })
-    });
-    warnings.collect()
 }

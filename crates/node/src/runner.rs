@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use weir_api::{Diagnostic, Result, STACK};
-use weir_engine::{Ending, Settings, StageInfo};
+use weir_engine::{Ending, Probe, Settings, StageInfo};
 
 use crate::stack::Pipeline;
 use crate::state::RunMark;
@@ -128,6 +128,16 @@ impl Runner {
         self.control.lock().has_ended
     }
 
+    /// Takes the text of a pipeline that does what the present one does, with no stop. Returns whether it is one.
+    pub fn goes_on_as(&self, pipeline: &Pipeline) -> bool {
+        let mut control = self.control.lock();
+        let is_same = !control.is_retired && control.status.pipeline.does_the_same_as(pipeline);
+        if is_same {
+            control.status.pipeline = Arc::new(pipeline.in_place_of(&control.status.pipeline));
+        }
+        is_same
+    }
+
     /// Runs another pipeline once the present one has stopped. Returns false if it is too late for that.
     pub fn replace(&self, pipeline: Arc<Pipeline>, is_paused: bool) -> bool {
         self.wish(|control| {
@@ -183,10 +193,10 @@ impl Runner {
             if control.is_paused {
                 control.status.phase = Phase::Paused;
             }
-            let (pipeline, outdated) = (control.status.pipeline.clone(), control.outdated.clone());
+            let (probe, outdated) = (control.status.pipeline.probe.clone(), control.outdated.clone());
             let is_paused = control.is_paused;
             drop(control);
-            let term = Arc::new(Term { runner: self.clone(), pipeline, outdated });
+            let term = Arc::new(Term { runner: self.clone(), probe, outdated });
             if is_paused {
                 term.say(Level::Info, "paused")
             } else {
@@ -200,7 +210,7 @@ impl Runner {
 /// The time for which the wishes stay the same.
 struct Term {
     runner: Arc<Runner>,
-    pipeline: Arc<Pipeline>,
+    probe: Arc<Probe>,
     outdated: Arc<AtomicBool>,
 }
 
@@ -260,7 +270,8 @@ impl Term {
 
     /// A finite pipeline has no positions, so another run `would_repeat` whatever this one has written.
     fn run(self: &Arc<Self>, settings: &Settings, would_repeat: &mut bool) -> Result<(), Box<Problem>> {
-        let (plan, locator) = self.pipeline.plan()?;
+        let Some(pipeline) = self.update(|status| status.pipeline.clone()) else { return Ok(()) };
+        let (plan, locator) = pipeline.plan()?;
         let (locator, patience) = (Arc::new(locator), settings.tick * STALLED_TICKS);
         let (is_finite, are_sinks): (_, Vec<_>) =
             (!plan.is_endless(), plan.stages().iter().map(StageInfo::is_sink).collect());
@@ -274,11 +285,11 @@ impl Term {
         let settings = Settings {
             was_killed,
             interrupt: self.outdated.clone(),
-            probe: Some(self.pipeline.probe.clone()),
+            probe: Some(self.probe.clone()),
             reporter: Arc::new(move |diagnostic| term.warn(&diagnostic, locating.problem(&diagnostic))),
             ..settings.clone()
         };
-        self.pipeline.probe.wake();
+        self.probe.wake();
         let mut counted = 0;
         let mut count = |bytes: u64| {
             let more = bytes.saturating_sub(counted);
@@ -287,11 +298,7 @@ impl Term {
         };
         let report = weir_engine::run(plan, settings, |progress| {
             count(progress.bytes);
-            self.enter(if self.pipeline.probe.stalled_for() > patience {
-                Phase::Stalled
-            } else {
-                Phase::Running
-            });
+            self.enter(if self.probe.stalled_for() > patience { Phase::Stalled } else { Phase::Running });
         });
         count(report.bytes);
         if report.ending.is_ok() || (report.bytes == 0 && !was_killed) {

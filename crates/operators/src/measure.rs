@@ -81,7 +81,7 @@ impl Operator for Measure {
     }
 
     fn finish<'a>(&'a self, counts: &mut Counts, out: &mut Events<'a>, cx: &'a Context) -> Result<Drain> {
-        self.report(counts, Time::now(), out, cx);
+        self.report(counts, weir_api::time::now(), out, cx);
         Ok(Drain::Finished)
     }
 

@@ -37,6 +37,9 @@ pub trait Publisher: Send {
     /// waited a moment for room.
     fn append(&mut self, lines: &mut &[u8]) -> Result<(), Fault>;
 
+    /// From now on it does not wait for subscribers to make room, and takes the topic past its size.
+    fn overflow(&mut self);
+
     /// Makes what is appended survive a crash. It holds no handle afterwards.
     fn sync(&mut self) -> Result<(), Fault>;
 

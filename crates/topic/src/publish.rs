@@ -111,6 +111,10 @@ impl Topic {
                 ));
             }
             self.run.back_off(0, Fault::Waiting(cause)).map_err(io::Error::other)?;
+            // Its subscribers may be stopping too, and the source may have no other copy.
+            if self.run.is_stopping() {
+                self.publisher.overflow();
+            }
         }
     }
 }

@@ -56,7 +56,7 @@ pub fn definition() -> OperatorDef {
             return Err(Diagnostic::error("give `--once` or `--start`, not both"));
         }
         let (location, start) = (format!("subscribe {}", pattern.as_str()), start.unwrap_or(Start::Stored));
-        let following = (!once).then_some(Following { location, interval: Duration::ZERO, start });
+        let following = (!once).then(|| Following::new(location, Duration::ZERO, start));
         let source = Subscriber { pattern, following, json: json.0.clone() };
         Ok(vec![Step::Load(Box::new(source)), Step::Read(Some(json.0))])
     })
@@ -89,7 +89,7 @@ impl Source for Subscriber {
         let request = Request {
             pattern: self.pattern.clone(),
             subscriber: inlet.identity(),
-            start: self.following.as_ref().map_or(Start::Beginning, |following| following.start),
+            start: self.following.as_ref().map_or(Start::Beginning, Following::start),
             is_finite: self.following.is_none(),
         };
         let (run, cursor) = (inlet.supervisor(), |topic: &str| inlet.position(topic));

@@ -84,10 +84,17 @@ impl Node {
         wait_until(|| self.pipeline(name)["state"] == state);
     }
 
+    /// `sample` is a metric's name with its labels.
+    pub fn metric(&self, sample: &str) -> Option<f64> {
+        self.send("GET /metrics", &[], "")
+            .1
+            .lines()
+            .find_map(|line| line.strip_prefix(sample)?.trim().parse().ok())
+    }
+
     /// Whether the pipeline has delivered all that its topics hold.
     pub fn has_drained(&self, name: &str) -> bool {
-        let sample = format!("weir_pipeline_unread_bytes{{pipeline=\"{name}\"}} 0\n");
-        self.send("GET /metrics", &[], "").1.contains(&sample)
+        self.metric(&format!("weir_pipeline_unread_bytes{{pipeline=\"{name}\"}}")) == Some(0.0)
     }
 
     #[track_caller]

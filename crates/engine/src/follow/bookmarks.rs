@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rusqlite::{Connection, params};
-use weir_api::{Diagnostic, Identity, Result, Start, Time, state};
+use weir_api::{Diagnostic, Following, Identity, Result, Start, Time, state};
 
 use super::Position;
 use crate::plan::Action;
@@ -23,6 +23,21 @@ pub struct Bookmarks {
     database: Connection,
     lock: File,
     pub identity: Identity,
+    /// What is noted of a named pipeline once it has begun where `--start` says, if that is yet to come.
+    fresh_start: Option<String>,
+}
+
+/// What the cursor of the subscriber that runs under this name is stored under.
+pub fn named_subscriber(name: &str) -> Identity {
+    named("", name)
+}
+
+fn named(location: &str, name: &str) -> Identity {
+    identity(&format!("{location}\n{name}"), name.to_owned())
+}
+
+fn identity(essence: &str, name: String) -> Identity {
+    Identity { key: format!("{:032x}", xxhash_rust::xxh3::xxh3_128(essence.as_bytes())), name }
 }
 
 /// What earlier runs have left.
@@ -41,13 +56,13 @@ impl Bookmarks {
     /// have the same words after their source. A name stands for all of that but the location of objects.
     pub fn of(plan: &Plan, settings: &Settings) -> Result<Option<(Self, Stored)>> {
         let source = &plan.segments[0].source;
-        let followed = source.following().map(|following| (&*following.location, following.start));
-        let place = followed.or(source.broker().map(|location| (location, Start::Stored)));
-        let Some(((location, start), state)) = place.zip(settings.state.as_deref()) else { return Ok(None) };
+        let followed = source.following();
+        let place = followed.map(|following| &*following.location).or(source.broker());
+        let Some((location, state)) = place.zip(settings.state.as_deref()) else { return Ok(None) };
         // Several processes may share a broker's messages, unless operators have state to keep.
         let may_share =
             followed.is_none() && !plan.nodes().iter().any(|node| matches!(node.action, Action::Ordered(_)));
-        let open = |identity: &str, shown: &str| match Self::open(state, identity, shown, start)? {
+        let open = |identity, fresh_start| match Self::open(state, identity, fresh_start, followed)? {
             None if !may_share => {
                 Err(Diagnostic::error("another process is following with the same pipeline")
                     .help("stop it, or give this one its own `--state DIR`"))
@@ -64,17 +79,30 @@ impl Bookmarks {
             .help("use `parse FIELD FORMAT` in place of `write … | read …`"));
         }
         if let Some(name) = &settings.name {
-            let location = if plan.topics().subscribes.is_some() { "" } else { location };
-            return open(&format!("{location}\n{name}"), name);
+            let identity = match plan.topics().subscribes {
+                Some(_) => named_subscriber(name),
+                None => named(location, name),
+            };
+            // No one asks for each of its runs, so `--start` holds only for the first.
+            let fresh_start = match followed.map_or(Start::Stored, Following::start) {
+                Start::Beginning => Some(format!("{name} --start beginning")),
+                Start::End => Some(format!("{name} --start end")),
+                Start::Stored => None,
+            };
+            return open(identity, fresh_start);
         }
-        let (text, identity) = plan.identity(location);
-        open(&identity, &plan.secrets.mask(&text))
+        let (text, essence) = plan.identity(location);
+        open(identity(&essence, plan.secrets.mask(&text)), None)
     }
 
     /// `None` if another process has them.
-    fn open(state: &Path, identity: &str, shown: &str, start: Start) -> Result<Option<(Self, Stored)>> {
-        let (folder, name) =
-            (state.join("follow"), format!("{:032x}", xxhash_rust::xxh3::xxh3_128(identity.as_bytes())));
+    fn open(
+        state: &Path,
+        identity: Identity,
+        fresh_start: Option<String>,
+        following: Option<&Following>,
+    ) -> Result<Option<(Self, Stored)>> {
+        let (folder, name) = (state.join("follow"), identity.key.clone());
         let database = weir_database::open(&folder, &format!("{name}.db"), MIGRATIONS)?;
         let lock = File::create(folder.join(format!("{name}.lock")))?;
         if lock.try_lock().is_err() {
@@ -82,21 +110,27 @@ impl Bookmarks {
         }
         // A short log is soon written over, and so needs no more room when the disk is full.
         database.pragma_update(None, "wal_autocheckpoint", 64).map_err(failed)?;
-        let mut bookmarks =
-            Self { database, lock, identity: Identity { key: name.clone(), name: shown.to_owned() } };
-        let stored = bookmarks.load(shown, start).map_err(|error| {
+        let mut bookmarks = Self { database, lock, identity, fresh_start };
+        let stored = bookmarks.load(following).map_err(|error| {
             Diagnostic::error(format!("cannot read the positions in {}/{name}.db: {error}", folder.display()))
                 .help("`--start beginning` or `--start end` begins without them")
         })?;
         Ok(Some((bookmarks, stored)))
     }
 
-    fn load(&mut self, shown: &str, start: Start) -> Result<Stored, Box<dyn std::error::Error>> {
-        let change = self.database.transaction()?;
+    fn load(&mut self, following: Option<&Following>) -> Result<Stored, Box<dyn std::error::Error>> {
+        let (change, shown) = (self.database.transaction()?, &self.identity.name);
         let was_killed =
             change.query_row("SELECT count(*) FROM run WHERE is_running", [], |row| row.get(0))?;
         change.execute("UPDATE run SET is_running = true", [])?;
-        if start != Start::Stored {
+        if change.query_row("SELECT count(*) FROM run WHERE pipeline = ?1", [&self.fresh_start], |row| {
+            row.get(0)
+        })? {
+            self.fresh_start = None;
+            following.into_iter().for_each(Following::resume);
+        } else if following.is_none_or(|following| following.start() == Start::Stored) {
+            change.execute("UPDATE run SET pipeline = ?1", [shown])?;
+        } else {
             change.execute_batch("DELETE FROM run; DELETE FROM positions")?;
         }
         let run = change.query_row("SELECT began, checkpoint FROM run", [], |row| {
@@ -128,6 +162,12 @@ impl Bookmarks {
             checkpoint,
             was_killed,
         })
+    }
+
+    /// Notes that the outputs are open, and the source is about to start.
+    pub fn begin(&mut self) -> Result<()> {
+        let Some(note) = self.fresh_start.take() else { return Ok(()) };
+        self.database.execute("UPDATE run SET pipeline = ?1", [note]).map(drop).map_err(failed)
     }
 
     /// Stores both in one step, durably.

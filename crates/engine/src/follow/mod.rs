@@ -6,6 +6,6 @@ mod poll;
 mod position;
 mod visit;
 
-pub use bookmarks::{Bookmarks, Changes, Stored};
+pub use bookmarks::{Bookmarks, Changes, Stored, named_subscriber};
 pub use poll::follow;
 pub use position::{Position, Tracker};

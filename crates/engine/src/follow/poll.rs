@@ -103,7 +103,7 @@ pub fn follow(
         if is_first {
             run.warn(Diagnostic::note(follower.describe(&objects, following)));
         }
-        if is_first && following.start == Start::End {
+        if is_first && following.start() == Start::End {
             follower.start_at_end(&objects);
         }
         let is_cut_short = follower.poll(&objects, std::mem::take(&mut is_first))?;
@@ -123,7 +123,7 @@ impl Follower<'_> {
         };
         let (location, resumed) = (&following.location, named().filter_map(position).collect::<Vec<_>>());
         let rest = format!("about {} bytes to read", named().map(unread).sum::<u64>());
-        match (following.start, named().count(), &*resumed) {
+        match (following.start(), named().count(), &*resumed) {
             (_, 0, _) => format!("following {location}, which has nothing in it yet"),
             (Start::End, ..) => format!("following {location} from the end"),
             (_, 1, [only]) => format!("resuming {location} at byte {}; {rest}", only.offset),

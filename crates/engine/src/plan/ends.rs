@@ -42,6 +42,11 @@ impl Plan {
         (text.clone(), names.fold(text, |identity, name| format!("{identity} {name}")))
     }
 
+    /// Whether what a run has not delivered comes again, from a position or from a client.
+    pub fn is_sent_again(&self) -> bool {
+        self.is_following() || self.segments[0].source.has_waiting_clients()
+    }
+
     pub(super) fn check_ends(&self) -> Result<()> {
         let (topics, source) = (self.topics(), self.stages[0].span);
         if let Some(topic) = topics.feeds(&topics).filter(|_| self.segments[0].facts.endless) {

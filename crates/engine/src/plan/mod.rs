@@ -29,6 +29,8 @@ pub struct Plan {
     /// The run goes on until it is stopped.
     pub(crate) endless: bool,
     reads_schema: bool,
+    /// See [`weir_api::Compiled::expansions`].
+    expansions: Vec<Vec<Span>>,
     /// The pipeline without its connector, and with stars for the secrets that it spells out.
     pub(crate) without_source: String,
 }
@@ -135,6 +137,7 @@ impl Plan {
             stages,
             watches: compiled.watches,
             reads_schema: compiled.reads_schema,
+            expansions: compiled.expansions,
             endless,
         })
     }

@@ -82,12 +82,14 @@ pub fn run(mut plan: Plan, settings: Settings, progress: impl FnMut(Progress)) -
         }
     };
     overseer.0.get_or_init(|| Arc::downgrade(&shared));
+    shared.settings.clock.iter().for_each(|clock| clock.attach(&shared));
     let ending = start(&shared).and_then(|()| shared.watch(&ended, progress));
     shared.conclude(ending, Remains(ended))
 }
 
 /// The threads are not joined, because a source may be stuck in a read that no one needs any more.
 fn start(shared: &Arc<Shared>) -> Result<()> {
+    shared.bookmarks.iter().try_for_each(|bookmarks| bookmarks.lock().begin())?;
     for segment in 0..shared.segments.len() {
         for thread in 0..=shared.settings.threads {
             let shared = shared.clone();

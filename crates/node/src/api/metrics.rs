@@ -1,12 +1,11 @@
 //! Prometheus's text format. Anyone may read it, so its labels are names, never a pipeline's text.
 
-use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::atomic::Ordering::Relaxed;
 
 use weir_engine::{Costs, Tally};
-use weir_topic::Disk;
 
+use crate::backlogs::unread_bytes;
 use crate::node::Node;
 use crate::runner::{Phase, Status};
 
@@ -46,28 +45,23 @@ fn latencies(stages: &[(String, Tally, Costs)]) -> String {
     text
 }
 
-/// By subscriber. Topics that cannot be read give no sample rather than a wrong one.
-fn unread_bytes(node: &Node) -> BTreeMap<String, u64> {
-    let mut unread = BTreeMap::new();
-    let topics = Disk::open(&node.state.folder).and_then(|disk| disk.status()).unwrap_or_default();
-    for subscriber in topics.into_iter().flat_map(|topic| topic.subscribers) {
-        *unread.entry(subscriber.name).or_default() += subscriber.unread_bytes;
-    }
-    unread
-}
-
 pub fn render(node: &Node) -> String {
     let statuses = node.statuses();
     // Neither a pipeline's name nor an operator's has a character that would need escaping.
     let label = |status: &Status| format!("pipeline=\"{}\"", status.pipeline.name);
     let each = |value: fn(&Status) -> u64| statuses.iter().map(move |status| (label(status), value(status)));
-    let mut stages = Vec::new();
+    let unread = unread_bytes(&node.state.folder);
+    let (mut stages, mut waits, mut backlogs) = (Vec::new(), Vec::new(), Vec::new());
     for status in &statuses {
         let (pipeline, probe) = (&status.pipeline, &status.pipeline.probe);
-        let counted = pipeline.stages.iter().zip(probe.tallies()).zip(probe.costs()).enumerate();
-        stages.extend(counted.map(|(index, (((operator, _), tally), costs))| {
-            (format!("{},stage=\"{index}\",operator=\"{operator}\"", label(status)), tally, costs)
-        }));
+        let counted = pipeline.stages.iter().zip(probe.tallies()).zip(probe.costs());
+        for (index, (((operator, _), tally), costs)) in counted.enumerate() {
+            let labels = format!("{},stage=\"{index}\",operator=\"{operator}\"", label(status));
+            let backlog = pipeline.subscriber_at(index).and_then(|name| unread.get(name));
+            backlogs.extend(backlog.map(|bytes| (labels.clone(), bytes)));
+            waits.push((labels.clone(), probe.lag(index).as_secs_f64()));
+            stages.push((labels, tally, costs));
+        }
     }
     let each_stage = |value: fn(&Tally) -> u64| {
         stages.iter().map(move |(labels, tally, _)| (labels.clone(), value(tally)))
@@ -78,7 +72,6 @@ pub fn render(node: &Node) -> String {
         })
     });
     let stalled = |status: &Status| status.pipeline.probe.stalled_for().as_secs();
-    let unread = unread_bytes(node);
     let lags =
         statuses.iter().filter_map(|status| Some((label(status), *unread.get(&status.pipeline.name)?)));
     let plain = |value: u64| [(String::new(), value)];
@@ -122,6 +115,12 @@ pub fn render(node: &Node) -> String {
             "stage_busy_seconds_total",
             "Time that workers have spent in the stage.",
             stages.iter().map(|(labels, _, costs)| (labels.clone(), costs.busy.as_secs_f64())),
+        ),
+        family("stage_lag_seconds", "For how long the oldest batch in the stage has been there.", waits),
+        family(
+            "stage_lag_bytes",
+            "What waits on disk for a subscriber, or for a sink with a queue.",
+            backlogs,
         ),
         latencies(&stages),
     ]

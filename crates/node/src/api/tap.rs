@@ -88,7 +88,10 @@ impl Api {
         let node = self.node.clone();
         self.tap(request, |tap| {
             pipeline.probe.tap(stage, &tap);
-            Ok(move || node.status(&pipeline.name).is_some_and(|now| Arc::ptr_eq(&now.pipeline, &pipeline)))
+            Ok(move || {
+                node.status(&pipeline.name)
+                    .is_some_and(|now| Arc::ptr_eq(&now.pipeline.probe, &pipeline.probe))
+            })
         })
     }
 

@@ -1,7 +1,7 @@
 //! `weir.yaml`.
 
 use serde_json::{Map, Value};
-use weir_api::{Context, Diagnostic, Result, json, read_whole};
+use weir_api::{Context, Diagnostic, FromWord, Result, Size, json, read_whole};
 use weir_engine::Plan;
 
 use super::folder::{CONFIG, Folder};
@@ -13,8 +13,8 @@ pub struct Config {
     pub listen: Option<String>,
     /// The names under which the API may be called, beside its addresses.
     pub hosts: Vec<String>,
-    /// The most that each sink's queue holds, if not what any topic does.
-    queue_size: Option<String>,
+    /// The most that each sink's queue holds.
+    pub(crate) queue_size: u64,
     /// With those of the chosen environment laid over them.
     variables: Map<String, Value>,
 }
@@ -38,6 +38,8 @@ impl Config {
             Value::String(word) => Some(word),
             other => Some(other.to_string()),
         });
+        let Size(queue_size) = Size::from_word(queue_size.as_deref().unwrap_or("1Gi"))
+            .map_err(|wanted| Diagnostic::error(format!("`queue_size` must be {wanted}")))?;
         let hosts = serde_json::from_value::<Option<Vec<String>>>(take("hosts")).map_err(|_| {
             Diagnostic::error("`hosts` must be a list of names").help("write `hosts: [a.example]`")
         })?;
@@ -57,8 +59,7 @@ impl Config {
 
     /// The operator that fills a sink's queue. No later subscriber will want what the sink has had.
     pub(crate) fn filling(&self, topic: &str) -> String {
-        let size = self.queue_size.as_deref().map(|size| format!(" --max-size {}", literal(&size.into())));
-        format!("publish \"{topic}\" --max-age 1m{}", size.unwrap_or_default())
+        format!("publish \"{topic}\" --max-age 1m --max-size {}", self.queue_size)
     }
 
     fn check_queue_size(self, folder: &Folder) -> Result<Self> {

@@ -33,9 +33,11 @@ pub struct Pipeline {
 #[derive(Clone)]
 pub struct Sink {
     pub stage: usize,
-    /// Of its text, which may spell a secret out.
+    /// Of its text, which may spell a secret out, and of the calls that it has come from.
     pub digest: String,
-    /// It is remote, and would hold other sinks back.
+    /// Of its text alone.
+    pub own_digest: String,
+    /// While it is down, it would hold other sinks back, or hold the only copy of some events.
     pub needs_queue: bool,
 }
 
@@ -45,8 +47,9 @@ pub struct Queue {
     pub stage: usize,
     /// The name of the pipeline that delivers to it.
     pub name: String,
-    /// As [`Plan::split_off`] takes it.
+    /// These are as [`Plan::split_off`] takes them.
     pub text: String,
+    pub size: u64,
 }
 
 /// How much of its file a pipeline runs.
@@ -104,7 +107,8 @@ impl Pipeline {
     pub fn plan(&self) -> Result<(Plan, Locator), Box<Problem>> {
         let (mut plan, locator) = plan(self.prelude.before(self.path.clone(), &self.text), &self.registry)?;
         let mut split_off = |queue: &Queue| {
-            plan.split_off(queue.stage, &queue.text).map_err(|error| Box::new(locator.problem(&error)))
+            plan.split_off(queue.stage, &queue.text, queue.size)
+                .map_err(|error| Box::new(locator.problem(&error)))
         };
         match &self.part {
             Part::Main(queues) => queues.iter().try_for_each(|queue| split_off(queue).map(drop))?,
@@ -126,6 +130,10 @@ impl Pipeline {
             if made.is_delivery() {
                 made.shown = made.stages.iter().map(|(_, text)| &**text).collect::<Vec<_>>().join(" | ");
             }
+            if let Part::Main(queues) = &made.part {
+                let sinks = queues.iter().map(|queue| plan.stages()[queue.stage].span);
+                made.essence = made.prelude.essence(&locator.program.own_text_without(sinks));
+            }
             Ok(made)
         };
         parts.into_iter().map(make).collect()
@@ -133,6 +141,20 @@ impl Pipeline {
 
     pub fn is_delivery(&self) -> bool {
         matches!(self.part, Part::Delivery(_))
+    }
+
+    /// The subscriber whose backlog waits for a stage.
+    pub fn subscriber_at(&self, stage: usize) -> Option<&str> {
+        match &self.part {
+            _ if stage == 0 => Some(&self.name),
+            Part::Main(queues) => queues.iter().find(|queue| queue.stage == stage).map(|queue| &*queue.name),
+            Part::Delivery(_) => None,
+        }
+    }
+
+    /// It takes over the counts and taps of one that does the same.
+    pub fn in_place_of(&self, old: &Self) -> Self {
+        Self { probe: old.probe.clone(), ..self.clone() }
     }
 
     pub fn does_the_same_as(&self, other: &Self) -> bool {
@@ -150,21 +172,20 @@ fn stages_of(plan: &Plan, secrets: &Secrets) -> Vec<(String, String)> {
     plan.stages().iter().map(|stage| (stage.name.clone(), secrets.mask(&stage.text))).collect()
 }
 
-/// Sinks that are written alike are left out: after an edit, nothing would say which queue is whose.
 fn sinks_of(plan: &mut Plan, program: &Program) -> Vec<Sink> {
-    let all = plan.sinks();
-    let digest_of = |stage: usize| {
-        let words: Vec<_> = program.text[plan.stages()[stage].span.range()].split_whitespace().collect();
+    let (all, is_only_copy) = (plan.sinks(), !plan.is_sent_again());
+    let digest_of = |stage: usize, callers: &[Span]| {
+        let spans = [&plan.stages()[stage].span].into_iter().chain(callers);
+        let words: Vec<_> = spans.flat_map(|span| program.text[span.range()].split_whitespace()).collect();
         format!("{:032x}", xxhash_rust::xxh3::xxh3_128(words.join(" ").as_bytes()))
     };
-    let digests: Vec<_> = all.iter().map(|sink| digest_of(sink.stage)).collect();
-    let is_unique = |digest: &String| digests.iter().filter(|other| *other == digest).count() == 1;
-    (all.iter().zip(&digests))
-        .filter(|(sink, digest)| plan.is_endless() && sink.can_be_queued && is_unique(digest))
-        .map(|(sink, digest)| Sink {
+    (all.iter().filter(|sink| plan.is_endless() && sink.can_be_queued))
+        .map(|sink| Sink {
             stage: sink.stage,
-            digest: digest.clone(),
-            needs_queue: sink.is_remote && all.len() > 1,
+            digest: digest_of(sink.stage, &sink.callers),
+            own_digest: digest_of(sink.stage, &[]),
+            needs_queue: (sink.is_remote && (all.len() > 1 || is_only_copy))
+                || (sink.opens_late && is_only_copy),
         })
         .collect()
 }

@@ -1,6 +1,6 @@
 //! A pipeline is compiled as one text: the stack's variables, its shared operators, and then its own file.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
 use weir_api::{Diagnostic, Excerpt, Secrets, Span};
@@ -34,6 +34,20 @@ impl Program {
     /// The path and extent of the last file.
     pub fn own(&self) -> (&str, Range<usize>) {
         self.files.last().map_or((CONFIG, 0..0), |(path, extent)| (path, extent.clone()))
+    }
+
+    /// The last file, with a `_` for each of these sinks that is one `to` in it.
+    pub fn own_text_without(&self, sinks: impl Iterator<Item = Span>) -> String {
+        let own = self.own().1;
+        let mut text = self.text[own.clone()].to_owned();
+        let is_plain =
+            |span: &Range<usize>| span.start >= own.start && self.text[span.clone()].starts_with("to ");
+        let spans: BTreeMap<_, _> =
+            sinks.map(|span| span.range()).filter(is_plain).map(|span| (span.start, span.end)).collect();
+        for (start, end) in spans.into_iter().rev() {
+            text.replace_range(start - own.start..end - own.start, "_");
+        }
+        text
     }
 
     pub fn problem(&self, diagnostic: &Diagnostic, secrets: &Secrets) -> Problem {

@@ -1,29 +1,33 @@
 //! The text of a test file. `docs/node.md` describes it.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use weir_api::time::{default_zone, parse_iso};
-use weir_api::{Diagnostic, Excerpt, Secrets, Span, Time};
+use weir_api::{Diagnostic, Excerpt, FromWord, Secrets, Span, Time};
 
 use crate::{Folder, Problem};
 
 pub const FOLDER: &str = "tests";
-const SECTIONS: [&str; 5] = ["pipeline", "now", "input", "output", "rejects"];
+const SECTIONS: [&str; 6] = ["pipeline", "now", "wait", "input", "output", "rejects"];
 
 pub struct Case {
     /// Its file, line and title.
     pub heading: String,
     pub(super) pipeline: String,
+    /// Where the clock begins.
     pub(super) now: Option<Time>,
-    pub(super) input: Input,
+    pub(super) steps: Vec<Step>,
     /// What names each sink, and the lines that it must get.
     pub(super) outputs: Vec<(String, String)>,
     pub(super) rejects: u64,
 }
 
-pub enum Input {
+pub enum Step {
     Text(String),
     File(PathBuf),
+    /// The clock runs on to this time.
+    Until(Time),
 }
 
 /// Where the lines that follow belong.
@@ -60,8 +64,8 @@ pub fn parse(text: &str, path: &Path, folder: &Folder) -> Result<Vec<Case>, Box<
         })?;
         start += whole.len();
     }
-    for case in &mut cases {
-        if let Input::Text(input) = &mut case.input {
+    for step in cases.iter_mut().flat_map(|case| &mut case.steps) {
+        if let Step::Text(input) = step {
             // Empty lines at the end only set the sections apart.
             input.truncate(
                 input.trim_end_matches('\n').len() + usize::from(input.contains(|letter| letter != '\n')),
@@ -74,14 +78,7 @@ pub fn parse(text: &str, path: &Path, folder: &Folder) -> Result<Vec<Case>, Box<
 impl Case {
     fn new(heading: String, file: &Path) -> Self {
         let pipeline = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        Self {
-            heading,
-            pipeline,
-            now: None,
-            input: Input::Text(String::new()),
-            outputs: Vec::new(),
-            rejects: 0,
-        }
+        Self { heading, pipeline, now: None, steps: Vec::new(), outputs: Vec::new(), rejects: 0 }
     }
 
     fn add(&mut self, line: &str, section: Section) -> Result<Section, Diagnostic> {
@@ -89,8 +86,8 @@ impl Case {
             let (name, argument) = header.split_once(' ').unwrap_or((header, ""));
             return self.begin(name, argument.trim());
         }
-        match (section, &mut self.input, self.outputs.last_mut()) {
-            (Section::Input, Input::Text(lines), _) | (Section::Output, _, Some((_, lines))) => {
+        match (section, self.steps.last_mut(), self.outputs.last_mut()) {
+            (Section::Input, Some(Step::Text(lines)), _) | (Section::Output, _, Some((_, lines))) => {
                 lines.extend([line, "\n"]);
                 Ok(section)
             }
@@ -99,18 +96,23 @@ impl Case {
         }
     }
 
+    /// After the steps so far.
+    fn clock(&self) -> Option<Time> {
+        let time = |step: &Step| if let Step::Until(time) = step { Some(*time) } else { None };
+        self.steps.iter().rev().find_map(time).or(self.now)
+    }
+
     fn begin(&mut self, name: &str, argument: &str) -> Result<Section, Diagnostic> {
         let expected = |example: &str| {
             Diagnostic::error(format!("`--- {name}` needs a value"))
                 .help(format!("write it as `--- {name} {example}`"))
         };
         match name {
-            "input" if !matches!(&self.input, Input::Text(lines) if lines.is_empty()) => {
-                return Err(Diagnostic::error("this case already has its input")
-                    .help("begin another with `=== TITLE`"));
+            "input" if argument.is_empty() => {
+                self.steps.push(Step::Text(String::new()));
+                return Ok(Section::Input);
             }
-            "input" if argument.is_empty() => return Ok(Section::Input),
-            "input" => self.input = Input::File(Path::new(FOLDER).join(argument)),
+            "input" => self.steps.push(Step::File(Path::new(FOLDER).join(argument))),
             "output" => {
                 self.outputs.push((argument.to_owned(), String::new()));
                 return Ok(Section::Output);
@@ -118,9 +120,25 @@ impl Case {
             "pipeline" if argument.is_empty() => return Err(expected("NAME")),
             "pipeline" => self.pipeline = argument.to_owned(),
             "now" => {
-                self.now = Some(
-                    parse_iso(argument, default_zone()).ok_or_else(|| expected("2026-01-31T12:00:00Z"))?,
-                );
+                let time =
+                    parse_iso(argument, default_zone()).ok_or_else(|| expected("2026-01-31T12:00:00Z"))?;
+                match self.clock() {
+                    None => self.now = Some(time),
+                    Some(clock) if time >= clock => self.steps.push(Step::Until(time)),
+                    Some(clock) => {
+                        return Err(Diagnostic::error(format!(
+                            "the clock is at {clock}, and cannot go back"
+                        ))
+                        .help("begin another case with `=== TITLE`"));
+                    }
+                }
+            }
+            "wait" => {
+                let pause = Duration::from_word(argument).map_err(|_| expected("5min"))?;
+                let clock = self.clock().ok_or_else(|| {
+                    Diagnostic::error("the clock has not been set").help("put `--- now TIME` before this")
+                })?;
+                self.steps.push(Step::Until(clock.checked_add(pause).map_err(|_| expected("5min"))?));
             }
             "rejects" => self.rejects = argument.parse().map_err(|_| expected("1"))?,
             _ => {

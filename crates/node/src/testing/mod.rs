@@ -8,11 +8,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use case::Case;
-use case::Input;
+use case::Step;
 use parking_lot::Mutex;
-use stubs::{Feed, Recorder};
+use stubs::{Course, Feed, Recorder};
 use weir_api::Diagnostic;
-use weir_engine::{Plan, Settings};
+use weir_engine::{Clock, Plan, Settings};
 
 use crate::stack::failed;
 use crate::{Folder, Problem, Stack};
@@ -45,7 +45,8 @@ impl Case {
             plain(error.suggest(&self.pipeline, stack.pipelines.keys().map(String::as_str)))
         })?;
         let (mut plan, locator) = pipeline.plan().map_err(|problem| problem.rendered)?;
-        self.stub_source(&mut plan).map_err(plain)?;
+        let clock = Arc::<Clock>::default();
+        self.stub_source(&mut plan, clock.clone()).map_err(plain)?;
         let mut sinks = Vec::new();
         plan.replace_sinks(|stage| {
             sinks.push_mut((locator.mask(&stage.text), Recorder::default())).1.target()
@@ -56,12 +57,15 @@ impl Case {
         let settings = Settings {
             state: None,
             rejects: None,
-            // No result may depend on when a tick comes, so none does.
+            // The only ticks are those of the case's own clock.
+            clock: Some(clock),
             tick: Duration::from_secs(24 * 3600),
             reporter: Arc::new(move |warning| heard.lock().push(warning)),
             ..settings.clone()
         };
         let report = weir_engine::run(plan, settings, drop);
+        // Its threads must not see the next case's clock.
+        report.remains.wait(Duration::from_secs(10));
         let mut faults = self.compare(&sinks).map_err(plain)?;
         if report.rejected != self.rejects {
             faults.push(format!("rejects: expected {}, but got {}", self.rejects, report.rejected));
@@ -77,15 +81,19 @@ impl Case {
     }
 
     /// The input is read as the real source's would be. A topic or the store gives events, which are written as JSON.
-    fn stub_source(&self, plan: &mut Plan) -> Result<(), Diagnostic> {
-        let bytes = match &self.input {
-            Input::Text(text) => text.clone().into_bytes(),
-            Input::File(path) => std::fs::read(path).map_err(|error| failed("read", path, error))?,
-        };
+    fn stub_source(&self, plan: &mut Plan, clock: Arc<Clock>) -> Result<(), Diagnostic> {
+        let courses = self.steps.iter().map(|step| match step {
+            Step::Text(text) => Ok(Course::Input(text.clone().into_bytes())),
+            Step::File(path) => {
+                std::fs::read(path).map(Course::Input).map_err(|error| failed("read", path, error))
+            }
+            Step::Until(time) => Ok(Course::Until(*time)),
+        });
+        let courses = courses.collect::<Result<_, _>>()?;
         let source = &plan.stages()[0];
         let gives_bytes = matches!(source.name.as_str(), "from" | "load");
         let name = plan.source_name().filter(|_| gives_bytes);
-        plan.replace_source(Box::new(Feed { name, bytes }), gives_bytes);
+        plan.replace_source(Box::new(Feed { name, courses, clock }), gives_bytes);
         Ok(())
     }
 

@@ -6,12 +6,20 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use weir_api::{
     Content, Destination, Fault, Inlet, Mode, Output, Rotation, Saver, Source, SourceFacts, Target, Template,
+    Time,
 };
+use weir_engine::Clock;
 
 pub struct Feed {
     /// It implies the format, as a file's name does. With none, that is JSON.
     pub name: Option<String>,
-    pub bytes: Vec<u8>,
+    pub courses: Vec<Course>,
+    pub clock: Arc<Clock>,
+}
+
+pub enum Course {
+    Input(Vec<u8>),
+    Until(Time),
 }
 
 impl Source for Feed {
@@ -20,7 +28,12 @@ impl Source for Feed {
     }
 
     fn run(&self, inlet: &dyn Inlet) -> Result<(), Fault> {
-        inlet.pour(self.name.as_deref(), Content::Stream(Box::new(Cursor::new(self.bytes.clone()))))
+        self.courses.iter().try_for_each(|course| match course {
+            Course::Input(bytes) => {
+                inlet.pour(self.name.as_deref(), Content::Stream(Box::new(Cursor::new(bytes.clone()))))
+            }
+            Course::Until(time) => self.clock.run_until(*time),
+        })
     }
 }
 

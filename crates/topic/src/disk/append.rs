@@ -9,6 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 use weir_api::{Diagnostic, Fault};
 
 use super::log::{Log, unless_gone};
+use super::roster::marks_of;
 use super::{Disk, frame};
 use crate::{Publisher, Retention};
 
@@ -24,6 +25,7 @@ pub struct Appender {
     disk: Disk,
     log: Log,
     retention: Retention,
+    overflows: bool,
     /// The last segment as this publisher left it.
     tail: Option<Range<u64>>,
     /// When it last found that the topic has room.
@@ -56,7 +58,17 @@ pub fn is_full(error: &io::Error) -> bool {
 impl Appender {
     pub fn new(disk: Disk, log: Log, retention: Retention) -> Self {
         let (warnings, dropped) = (Vec::new(), (0, None));
-        Self { disk, log, retention, tail: None, reviewed: None, unsynced: None, warnings, dropped }
+        Self {
+            disk,
+            log,
+            retention,
+            overflows: false,
+            tail: None,
+            reviewed: None,
+            unsynced: None,
+            warnings,
+            dropped,
+        }
     }
 
     fn segment_size(&self) -> u64 {
@@ -147,7 +159,7 @@ impl Appender {
             let is_over = held + self.segment_size() > self.retention.size;
             let unread = (start + file.len()).saturating_sub(read.map_or(0, |(mark, _)| *mark).max(start));
             let is_kept = unread > 0 && !self.retention.drops_unread;
-            if is_kept && is_over {
+            if is_kept && is_over && !self.overflows {
                 return Err(Obstacle::Topic(read.map(|(_, subscriber)| subscriber.name.clone())));
             }
             if is_kept || !(is_over || file.modified()?.elapsed().unwrap_or_default() > self.retention.age) {
@@ -182,10 +194,10 @@ impl Appender {
 
     /// Deletes all that every subscriber has read, in every topic. Returns whether there was any.
     fn make_room_on_disk(&mut self) -> io::Result<bool> {
-        let mut has_deleted = false;
+        let (mut has_deleted, known) = (false, self.disk.roster.all()?);
         for log in self.disk.logs()? {
             let Some(folder) = unless_gone(log.lock())? else { continue };
-            let read = self.disk.roster.marks(&log)?.first().map_or(0, |(mark, _)| *mark);
+            let read = marks_of(&known, &log).first().map_or(0, |(mark, _)| *mark);
             let (starts, may_drop) =
                 (log.starts()?, self.retention.drops_unread && log.name == self.log.name);
             for (index, &start) in starts.iter().enumerate() {
@@ -246,6 +258,10 @@ impl Publisher for Appender {
             return Err(Fault::Waiting(cause));
         }
         Ok(())
+    }
+
+    fn overflow(&mut self) {
+        self.overflows = true;
     }
 
     fn sync(&mut self) -> Result<(), Fault> {

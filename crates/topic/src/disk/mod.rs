@@ -15,9 +15,9 @@ use std::sync::Arc;
 
 use bell::Bell;
 use log::{Log, unless_gone};
-use roster::Roster;
+use roster::{Roster, marks_of};
 use serde::Serialize;
-use weir_api::{Diagnostic, Fault, Result};
+use weir_api::{Diagnostic, Fault, Identity, Result, TopicPattern};
 
 use crate::{Broker, Publisher, Request, Retention, Subscription};
 
@@ -57,6 +57,7 @@ impl Disk {
     }
 
     pub fn status(&self) -> Result<Vec<TopicStatus>> {
+        let known = self.roster.all().map_err(|error| self.failed(error))?;
         let describe = |log: Log| {
             let (_lock, mut segments) = (log.lock_shared()?, Vec::new());
             for start in log.starts()? {
@@ -64,8 +65,10 @@ impl Disk {
             }
             let after =
                 |mark: u64| segments.iter().map(|part| part.end.saturating_sub(mark.max(part.start))).sum();
-            let subscribers = self.roster.marks(&log)?.into_iter().map(|(mark, subscriber)| {
-                SubscriberStatus { id: subscriber.key, name: subscriber.name, unread_bytes: after(mark) }
+            let subscribers = marks_of(&known, &log).into_iter().map(|(mark, subscriber)| SubscriberStatus {
+                id: subscriber.key,
+                name: subscriber.name,
+                unread_bytes: after(mark),
             });
             Ok(TopicStatus {
                 topic: log.name.to_string(),
@@ -75,6 +78,11 @@ impl Disk {
         };
         let all = self.logs().and_then(|logs| logs.into_iter().map(describe).collect());
         all.map_err(|error| self.failed(error))
+    }
+
+    /// Begins to keep events for a subscriber, which need not have run yet.
+    pub fn enrol(&self, subscriber: &Identity, pattern: &TopicPattern) -> Result<()> {
+        self.roster.add(subscriber, pattern).map_err(|error| self.failed(error))
     }
 
     /// Stops keeping events for the subscriber of this name or id. Returns whether there was one.

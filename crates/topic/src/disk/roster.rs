@@ -58,11 +58,16 @@ impl Roster {
         Ok(all)
     }
 
-    /// The topic's subscribers with their marks, the slowest first.
     pub fn marks(&self, log: &Log) -> io::Result<Vec<(u64, Identity)>> {
-        let own = self.all()?.into_iter().filter(|(_, pattern)| pattern.matches(&log.name));
-        let mut marks: Vec<_> = own.map(|(subscriber, _)| (log.mark(&subscriber.key), subscriber)).collect();
-        marks.sort_by_key(|(mark, _)| *mark);
-        Ok(marks)
+        Ok(marks_of(&self.all()?, log))
     }
+}
+
+/// The topic's subscribers with their marks, the slowest first.
+pub fn marks_of(all: &[(Identity, TopicPattern)], log: &Log) -> Vec<(u64, Identity)> {
+    let own = all.iter().filter(|(_, pattern)| pattern.matches(&log.name));
+    let mut marks: Vec<_> =
+        own.map(|(subscriber, _)| (log.mark(&subscriber.key), subscriber.clone())).collect();
+    marks.sort_by_key(|(mark, _)| *mark);
+    marks
 }
