@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use crate::{
-    AnyConsumer, Batch, Diagnostic, Following, Loader, Result, Sink, Template, TopicPattern, Wishes,
+    AnyConsumer, Batch, Diagnostic, Following, Level, Loader, Result, Sink, Template, TopicPattern, Wishes,
 };
 
 /// Why one attempt failed.
@@ -200,6 +200,9 @@ pub trait Sleeper: Send + Sync {
 pub trait Supervisor: Send + Sync {
     fn warn(&self, warning: Diagnostic);
 
+    /// Adds an entry to the log.
+    fn log(&self, level: Level, entry: &str);
+
     /// Whether the run has been told to stop, or is over.
     fn is_stopping(&self) -> bool;
 
@@ -346,6 +349,11 @@ pub trait Output: Write + Send {
     /// and otherwise all of it, to another name. Returns a note for the user.
     fn mend(&mut self, _is_text: bool) -> io::Result<Option<String>> {
         Ok(None)
+    }
+
+    /// Whether it has been moved or deleted, as by `logrotate`, so that an endless run is to begin a new one.
+    fn is_displaced(&self) -> bool {
+        false
     }
 
     /// Lets others see what is written, now and from now on. May return a note for the user.

@@ -16,6 +16,7 @@ mod event_time;
 mod expr;
 mod format;
 mod function;
+mod level;
 mod message;
 mod objects;
 mod operator;
@@ -45,6 +46,7 @@ pub use format::{
     Scanner, Setting, Splitter, Supply, Unreadable, Wishes, Writer, parse_whole, read_whole,
 };
 pub use function::{Callable, FunctionDef, FunctionParam, Given, Stop, callable};
+pub use level::Level;
 pub use message::{Labels, Message, Payload, bodies};
 pub use objects::{Follow, Following, Loader, Object, Start, split_endings};
 pub use operator::{AnyOperator, Demand, Drain, Facts, Flow, Operator, State, Transform, Turn};
@@ -53,7 +55,7 @@ pub use registry::{
     Aspect, CodecDef, ConnectorDef, Example, FormatDef, OperatorDef, Part, Registry, Rows, summary,
 };
 pub use scope::{Compiled, Scope, compile, declarations};
-pub use secret::{Secret, Secrets, names_secret, redact};
+pub use secret::{Secret, Secrets, names_secret, provide_secrets, provided_secret, redact};
 pub use sink::{Batching, Framing, Jobs, Limits, Refusal, Sink};
 pub use step::{Block, Stage, Step};
 pub use topics::{TopicPattern, Topics};

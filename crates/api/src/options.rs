@@ -176,6 +176,14 @@ impl FromWord for std::time::Duration {
     }
 }
 
+impl FromWord for crate::Time {
+    const PLACEHOLDER: &'static str = "TIME";
+
+    fn from_word(word: &str) -> Result<Self, String> {
+        crate::Value::Text(word).to_time().ok_or_else(|| "a time, such as 2026-01-31T12:00:00Z".into())
+    }
+}
+
 impl FromWord for Regex {
     const PLACEHOLDER: &'static str = "REGEX";
 

@@ -10,6 +10,18 @@ use crate::{FromArg, Param, Place, Registry, Result, Scope, Takes, Value};
 /// Masking anything shorter wherever it occurs would garble messages. Its place in the pipeline is still blanked.
 const SHORTEST: usize = 4;
 
+/// Those of a configuration that the process runs. They are not put in the environment, which programs inherit.
+static PROVIDED: Mutex<Vec<(String, String)>> = Mutex::new(Vec::new());
+
+/// Gives `secret(NAME)` these values. Returns the ones that they replace.
+pub fn provide_secrets(secrets: Vec<(String, String)>) -> Vec<(String, String)> {
+    std::mem::replace(&mut PROVIDED.lock(), secrets)
+}
+
+pub fn provided_secret(name: &str) -> Option<String> {
+    PROVIDED.lock().iter().find(|(known, _)| known == name).map(|(_, value)| value.clone())
+}
+
 /// An option's value that is never shown. It has no `Display` or `Debug`.
 #[derive(Clone)]
 pub struct Secret(String);

@@ -42,6 +42,8 @@ pub enum Command {
     New { folder: PathBuf },
     /// Runs a stack until it is stopped
     Serve(crate::stacks::Serve),
+    /// Prints the pipelines that another system's configuration amounts to
+    Convert(crate::convert::Convert),
     /// Runs a stack's tests
     Test(crate::stacks::Which),
     /// Shows dead letters, or sends them through a pipeline again

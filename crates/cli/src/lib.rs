@@ -2,6 +2,7 @@
 
 mod arguments;
 mod console;
+mod convert;
 pub mod reference;
 mod rejects;
 mod running;
@@ -74,6 +75,7 @@ pub fn main() -> ExitCode {
         Some(Command::Check { path, .. }) => check(&path, &registry),
         Some(Command::New { folder }) => stacks::new(&folder),
         Some(Command::Serve(serve)) => stacks::serve(serve, &options, registry),
+        Some(Command::Convert(convert)) => convert::run(convert, registry),
         Some(Command::Test(which)) => stacks::test(which, &options, registry),
         Some(Command::Rejects(action)) => rejects::run(action, &options),
         Some(Command::Topics(action)) => Ok(topics::run(&action, &options)),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::flag;
-use weir_api::Diagnostic;
+use weir_api::{Diagnostic, Time};
 use weir_engine::{Ending, Plan, Report, Settings};
 
 use crate::arguments::Options;
@@ -31,12 +31,15 @@ pub fn settings(options: &Options) -> Settings {
 /// Returns the exit status.
 pub fn run(plan: Plan, console: Console, options: &Options) -> u8 {
     let (console, started) = (Arc::new(console), Instant::now());
-    let (reporting, yielding) = (console.clone(), console.clone());
+    let (reporting, yielding, logging) = (console.clone(), console.clone(), console.clone());
     let settings = Settings {
         colour: allows_colour(),
         rejects: options.rejects.clone(),
         state: Some(options.state_folder()),
         reporter: Arc::new(move |warning| reporting.report(&warning)),
+        logger: Arc::new(move |level, entry| {
+            logging.say(&format!("{:.3} {:5} {entry}", Time::now(), level.label()))
+        }),
         yield_terminal: Arc::new(move || yielding.end_progress()),
         ..settings(options)
     };

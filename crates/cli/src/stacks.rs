@@ -8,8 +8,8 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::flag;
-use weir_api::{Diagnostic, Registry};
-use weir_node::{Folder, Level, Log, Problem, Serving, Signals, Stack, testing};
+use weir_api::{Diagnostic, Level, Registry};
+use weir_node::{Folder, Log, Problem, Serving, Signals, Stack, testing};
 
 use crate::arguments::{Options, STACK_STATE, word};
 use crate::console::Console;
@@ -18,11 +18,17 @@ use crate::{BAD_USAGE, FAILED, print, refuse};
 
 #[derive(Args)]
 pub struct Which {
-    /// The stack's folder
+    /// The stack's folder, an eevy conf.yml or a blob-to-queue.yaml
     #[arg(default_value = ".")]
     pub folder: PathBuf,
     #[command(flatten)]
     pub environment: Environment,
+}
+
+impl Which {
+    pub fn of(folder: PathBuf) -> Self {
+        Self { folder, environment: Environment { env: None } }
+    }
 }
 
 #[derive(Args)]
@@ -42,20 +48,12 @@ pub struct Serve {
     /// How long a pipeline that is being stopped may take to deliver what it holds
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = word::<Duration>)]
     stop_timeout: Duration,
-    /// The least important entries that are logged
-    #[arg(long, value_name = "LEVEL", default_value = "info")]
-    log_level: LogLevel,
+    /// The least important entries that are logged: error, warning, info or debug [default: info]
+    #[arg(long, value_name = "LEVEL", value_parser = word::<Level>)]
+    log_level: Option<Level>,
     /// [default: text on a terminal, and otherwise json]
     #[arg(long, value_name = "FORMAT")]
     log_format: Option<LogFormat>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum LogLevel {
-    Error,
-    Warning,
-    Info,
-    Debug,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -69,13 +67,13 @@ fn show(problems: &[Problem]) -> u8 {
     BAD_USAGE
 }
 
-fn fail(error: &Diagnostic) -> u8 {
+pub fn fail(error: &Diagnostic) -> u8 {
     Console::default().report(error);
     FAILED
 }
 
 /// Here and below, the error is an exit status whose cause has been reported.
-fn open(which: Which, registry: Arc<Registry>) -> Result<(Folder, Stack), u8> {
+pub fn open(which: Which, registry: Arc<Registry>) -> Result<(Folder, Stack), u8> {
     let folder =
         Folder::enter(&which.folder, which.environment.env, registry).map_err(|error| refuse(&error))?;
     let stack = Stack::load(&folder).map_err(|problems| show(&problems))?;
@@ -128,23 +126,33 @@ pub fn serve(serve: Serve, options: &Options, registry: Arc<Registry>) -> Result
     registered.expect("these signals can be handled");
     // These are relative to where the command was given, and the process is about to leave that folder.
     let whole = |path: &PathBuf| std::path::absolute(path).map_err(|error| refuse(&error.into()));
-    let state = whole(&options.state.clone().unwrap_or_else(|| serve.which.folder.join(STACK_STATE)))?;
+    let state = whole(
+        &options.state.clone().unwrap_or_else(|| Folder::home_of(&serve.which.folder).join(STACK_STATE)),
+    )?;
     let settings = weir_engine::Settings {
         rejects: options.rejects.as_ref().map(whole).transpose()?,
         ..settings(options)
     };
     let (folder, stack) = open(serve.which, registry)?;
-    let log = Log {
-        level: [Level::Error, Level::Warning, Level::Info, Level::Debug][serve.log_level as usize],
-        is_json: serve
-            .log_format
-            .map_or(!std::io::stderr().is_terminal(), |format| format == LogFormat::Json),
-    };
+    let translation = folder.translation().map_err(|error| refuse(&error))?.unwrap_or_default();
+    translation.notes.iter().for_each(|note| Console::default().report(&Diagnostic::note(note)));
+    let level = serve.log_level.or(translation.logging.level).unwrap_or(Level::Info);
+    let is_json =
+        serve.log_format.map_or(!std::io::stderr().is_terminal(), |format| format == LogFormat::Json);
+    let log = Log::new(level, is_json, translation.logging.books).map_err(|error| refuse(&error))?;
     let (listen, stop_within, letters) = (serve.listen, serve.stop_timeout, crate::rejects::visit_all);
     let served = weir_node::serve(
         folder,
         stack,
-        Serving { letters, listen, state, stop_within, log, settings },
+        Serving {
+            letters,
+            listen,
+            state,
+            stop_within,
+            log,
+            reloads_on_save: !translation.is_fixed,
+            settings,
+        },
         &signals,
     );
     served.map(|is_clean| if is_clean { 0 } else { FAILED }).map_err(|error| fail(&error))

@@ -84,8 +84,8 @@ fn the_engine_and_the_components_meet_only_in_the_api() {
             "api" => &["value", "syntax", "derive"],
             "aws" => &["api", "cloud", "database", "net"],
             "columnar" | "engine" => &["api", "database"],
-            "node" => &["api", "engine", "net", "topic"],
-            "net" | "database" | "topic" => &["api"],
+            "node" => &["api", "convert", "engine", "net", "topic"],
+            "convert" | "net" | "database" | "topic" => &["api"],
             _ => &["api", "net"],
         };
         let manifest = fs::read_to_string(entry.path().join("Cargo.toml")).unwrap();

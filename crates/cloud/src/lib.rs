@@ -8,6 +8,7 @@ mod location;
 mod odd_names;
 mod read;
 mod s3;
+mod selection;
 mod transport;
 mod write;
 

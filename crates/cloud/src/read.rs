@@ -20,6 +20,7 @@ use weir_net::{Opened, block_on, download, runtime};
 use crate::bucket::{Access, Bucket, Provider, Store};
 use crate::location::{Location, Word};
 use crate::odd_names::{is_odd, true_name};
+use crate::selection::Selection;
 
 /// A large object is fetched in ranges of this size, this many at once.
 const RANGE: u64 = 8 << 20;
@@ -34,6 +35,8 @@ pub struct Reading {
     #[option(positional)]
     pub location: Word,
     #[option(flatten)]
+    selection: Selection,
+    #[option(flatten)]
     follow: Follow,
     #[option(flatten)]
     access: Access,
@@ -43,6 +46,7 @@ struct Objects {
     bucket: Arc<Bucket>,
     key: String,
     pattern: Option<Pattern>,
+    selection: Selection,
     following: Option<Following>,
 }
 
@@ -62,6 +66,7 @@ impl Reading {
             bucket: Bucket::new(&root, provider, self.access, Direction::Reading),
             key,
             pattern,
+            selection: self.selection,
             following,
         }))
     }
@@ -121,6 +126,7 @@ impl Objects {
             })?;
             let is_wanted = |found: &ObjectMeta| {
                 found.size > 0
+                    && self.selection.admits(found)
                     && self
                         .pattern
                         .as_ref()

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
-use weir_api::{Diagnostic, Fault, Result, Sleeper, Supervisor};
+use weir_api::{Diagnostic, Fault, Level, Result, Sleeper, Supervisor};
 
 use crate::Settings;
 use crate::run::Shared;
@@ -98,6 +98,10 @@ impl Supervisor for Overseer {
         self.0.warn(warning);
     }
 
+    fn log(&self, level: Level, entry: &str) {
+        (self.0.settings.logger)(level, entry);
+    }
+
     fn is_stopping(&self) -> bool {
         self.0.is_stopping()
     }
@@ -131,6 +135,10 @@ impl SinkOverseer {
 impl Supervisor for SinkOverseer {
     fn warn(&self, warning: Diagnostic) {
         self.shared().map(Overseer).into_iter().for_each(|run| run.warn(warning.clone()));
+    }
+
+    fn log(&self, level: Level, entry: &str) {
+        self.shared().map(Overseer).into_iter().for_each(|run| run.log(level, entry));
     }
 
     fn is_stopping(&self) -> bool {

@@ -17,9 +17,6 @@ use crate::probe::Pace;
 use crate::rejects::{DeadLetters, Letter};
 use crate::run::Shared;
 
-/// How many rejects are shown one by one.
-const SHOWN_REJECTS: u64 = 5;
-
 pub struct Entry<'e> {
     pub outcome: Outcome,
     pub moment: Moment,
@@ -186,7 +183,7 @@ impl Ledger {
                     _ => reason.clone(),
                 });
             }
-            if self.letters.count < SHOWN_REJECTS {
+            if self.letters.count < shared.settings.shown_rejects {
                 let place = match letter.place {
                     Some((source, Some(line), _)) => format!(" {source}:{line}"),
                     Some((source, None, Some(offset))) => format!(" {source} at byte {offset}"),

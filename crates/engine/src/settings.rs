@@ -5,12 +5,15 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use weir_api::Diagnostic;
+use weir_api::{Diagnostic, Level};
 
 use crate::{Checkpoint, Clock, Probe};
 
 /// Shows a warning to the user.
 pub type Reporter = Arc<dyn Fn(Diagnostic) + Send + Sync>;
+
+/// Takes the entries of `to log`.
+pub type Logger = Arc<dyn Fn(Level, &str) + Send + Sync>;
 
 /// Stores a checkpoint durably, or fails.
 pub type CheckpointStore = Arc<dyn Fn(&Checkpoint) -> std::io::Result<()> + Send + Sync>;
@@ -42,6 +45,9 @@ pub struct Settings {
     /// The longest wait after a first failed attempt. By default, two ticks.
     pub retry_delay: Option<Duration>,
     pub reporter: Reporter,
+    /// How many rejects are reported one by one.
+    pub shown_rejects: u64,
+    pub logger: Logger,
     /// Called before a sink writes to the terminal, to get a progress bar out of its way.
     pub yield_terminal: Arc<dyn Fn() + Send + Sync>,
     /// Set it to end an endless run in good order, or to abandon a finite one.
@@ -71,6 +77,8 @@ impl Default for Settings {
             tick: Duration::from_millis(100),
             retry_delay: None,
             reporter: Arc::new(drop),
+            shown_rejects: 5,
+            logger: Arc::new(|_, _| {}),
             yield_terminal: Arc::new(|| {}),
             interrupt: Arc::default(),
             stop_within: None,

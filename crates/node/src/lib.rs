@@ -15,8 +15,10 @@ mod stack;
 mod state;
 pub mod testing;
 
-pub use log::{Level, Log};
+pub use log::Log;
 pub use problem::Problem;
-pub use scaffold::scaffold;
+pub use scaffold::{create, scaffold};
 pub use serve::{Letters, Serving, Signals, serve};
 pub use stack::{Folder, Stack, program_text};
+use weir_api::Level;
+pub use weir_convert::Translation;

@@ -1,27 +1,23 @@
-//! The node's log, on standard error.
+//! The node's log. It is on standard error, unless a translated configuration puts it elsewhere.
 
-use std::io::Write;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
 
 use serde::Serialize;
-use weir_api::Time;
+use weir_api::{Level, Result, Time};
+use weir_convert::{Book, Place};
 
 use crate::Problem;
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Level {
-    Error,
-    Warning,
-    Info,
-    Debug,
-}
+use crate::stack::failed;
 
 #[derive(Clone, Copy)]
 pub struct Log {
     /// The least important level that is written.
-    pub level: Level,
+    level: Level,
     /// JSON lines rather than text.
-    pub is_json: bool,
+    is_json: bool,
+    books: &'static [Book],
 }
 
 #[derive(Serialize)]
@@ -38,6 +34,24 @@ struct Entry<'e> {
 }
 
 impl Log {
+    pub fn new(level: Level, is_json: bool, books: Vec<Book>) -> Result<Self> {
+        for book in &books {
+            let Place::File(path) = &book.place else { continue };
+            let made = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| append_to(path));
+            made.map_err(|error| failed("write", path, error).about(&format!("`{}`", book.setting)))?;
+        }
+        Ok(Self { level, is_json, books: books.leak() })
+    }
+
+    fn book(self, pipeline: Option<&str>) -> Option<&'static Book> {
+        self.books.iter().find(|book| pipeline.unwrap_or_default().starts_with(book.pipelines))
+    }
+
+    /// Whether every failure of the pipeline gets an entry, as an error.
+    pub(crate) fn is_strict(self, pipeline: &str) -> bool {
+        self.book(Some(pipeline)).is_some_and(|book| book.is_strict)
+    }
+
     /// The message must hold no secret.
     pub(crate) fn say(self, level: Level, pipeline: Option<&str>, message: &str) {
         self.write(&Entry { time: now(), level, pipeline, message, place: None, help: None });
@@ -60,9 +74,22 @@ impl Log {
             return;
         }
         let line = if self.is_json { serde_json::json!(entry).to_string() } else { entry.as_text() };
-        // There is nowhere left to report that standard error is closed.
-        _ = std::io::stderr().write_all((line + "\n").as_bytes());
+        let line = (line + "\n").into_bytes();
+        let written = match self.book(entry.pipeline).map(|book| &book.place) {
+            Some(Place::File(path)) => append_to(path).and_then(|mut file| file.write_all(&line)).is_ok(),
+            Some(Place::Stdout) => io::stdout().write_all(&line).is_ok(),
+            Some(Place::Stderr) | None => false,
+        };
+        if !written {
+            // There is nowhere left to report that standard error is closed.
+            _ = io::stderr().write_all(&line);
+        }
     }
+}
+
+/// A file is opened for each entry, so it can be rotated at any time.
+fn append_to(path: &Path) -> io::Result<File> {
+    File::options().create(true).append(true).open(path)
 }
 
 fn now() -> String {
@@ -71,7 +98,7 @@ fn now() -> String {
 
 impl Entry<'_> {
     fn as_text(&self) -> String {
-        let level = ["ERROR", "WARN", "INFO", "DEBUG"][self.level as usize];
+        let level = self.level.label();
         let parts = [
             Some(format!("{} {level:5} ", self.time)),
             self.pipeline.map(|name| format!("{name}: ")),

@@ -275,7 +275,8 @@ impl Term {
         let (locator, patience) = (Arc::new(locator), settings.tick * STALLED_TICKS);
         let (is_finite, are_sinks): (_, Vec<_>) =
             (!plan.is_endless(), plan.stages().iter().map(StageInfo::is_sink).collect());
-        let (term, locating) = (self.clone(), locator.clone());
+        let (term, locating, logging) = (self.clone(), locator.clone(), self.clone());
+        let is_strict = self.runner.log.is_strict(&self.runner.name);
         let state = settings.state.as_deref().filter(|_| !is_finite && !plan.is_following());
         let mark = state.map(|state| RunMark::of(state, &self.runner.name));
         let was_killed = mark.as_ref().is_some_and(RunMark::is_set);
@@ -284,6 +285,8 @@ impl Term {
         }
         let settings = Settings {
             was_killed,
+            shown_rejects: if is_strict { u64::MAX } else { settings.shown_rejects },
+            logger: Arc::new(move |level, entry| logging.say(level, entry)),
             interrupt: self.outdated.clone(),
             probe: Some(self.probe.clone()),
             reporter: Arc::new(move |diagnostic| term.warn(&diagnostic, locating.problem(&diagnostic))),
@@ -329,7 +332,8 @@ impl Term {
         if diagnostic.is_note() {
             return self.report(Level::Info, &problem);
         }
-        self.report(Level::Warning, &problem);
+        let is_failure = self.runner.log.is_strict(&self.runner.name) && problem.place.is_none();
+        self.report(if is_failure { Level::Error } else { Level::Warning }, &problem);
         self.update(|status| status.warning = Some(problem));
     }
 

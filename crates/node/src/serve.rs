@@ -32,6 +32,8 @@ pub struct Serving {
     pub state: PathBuf,
     pub stop_within: Duration,
     pub log: Log,
+    /// If not, only a signal reloads it.
+    pub reloads_on_save: bool,
     /// What every pipeline's settings begin as.
     pub settings: Settings,
 }
@@ -44,7 +46,7 @@ pub struct Signals {
 
 /// Runs a stack until it is told to stop. Returns whether every pipeline then ended in good order.
 pub fn serve(folder: Folder, stack: Stack, serving: Serving, signals: &Signals) -> Result<bool> {
-    let Serving { letters, listen, state, stop_within, log, settings } = serving;
+    let Serving { letters, listen, state, stop_within, log, reloads_on_save, settings } = serving;
     let state = State::lock(&state)?;
     let (token, configured) = (state.token()?, stack.config.listen.clone());
     let listener = api::bind(listen.as_deref().or(configured.as_deref()).unwrap_or(DEFAULT_ADDRESS))?;
@@ -78,7 +80,7 @@ pub fn serve(folder: Folder, stack: Stack, serving: Serving, signals: &Signals) 
         _ = writeln!(std::io::stderr(), "\n    {}\n", api::link(address, &token));
     }
 
-    watch(&node, signals, |asked| {
+    watch(&node, signals, reloads_on_save, |asked| {
         if listen.is_none() && asked != configured {
             node.log.report(
                 Level::Warning,
@@ -94,7 +96,7 @@ pub fn serve(folder: Folder, stack: Stack, serving: Serving, signals: &Signals) 
 }
 
 /// Reloads on a signal or a saved file, and tells `reloaded` the address that the new stack asks for.
-fn watch(node: &Node, signals: &Signals, reloaded: impl Fn(Option<String>)) {
+fn watch(node: &Node, signals: &Signals, on_save: bool, reloaded: impl Fn(Option<String>)) {
     // A file may have been saved since the stack was read, so the first look that is steady always reloads.
     let (mut loaded, mut last) = (None, node.folder.stamp());
     let (mut looked, mut is_loaded) = (Instant::now(), false);
@@ -102,7 +104,7 @@ fn watch(node: &Node, signals: &Signals, reloaded: impl Fn(Option<String>)) {
         std::thread::sleep(LOOK / 5);
         let is_asked = signals.reload.swap(false, Relaxed);
         let files = if is_loaded { last.file_count() as u32 } else { 0 };
-        if !is_asked && looked.elapsed() < LOOK + LOOK_PER_FILE * files {
+        if !is_asked && (!on_save || looked.elapsed() < LOOK + LOOK_PER_FILE * files) {
             continue;
         }
         let before = std::mem::replace(&mut last, node.folder.stamp());

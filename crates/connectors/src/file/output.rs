@@ -19,8 +19,7 @@ pub struct FileOutput {
     is_regular: bool,
     /// Its name must survive a crash, as its content was asked to.
     is_durable: bool,
-    /// Nothing has been written since it was last published, so it ends in a whole record.
-    is_published: bool,
+
     /// An endless run, which waits for room on a full disk.
     pub patient_run: Option<Arc<dyn Supervisor>>,
     _claim: Option<Claim>,
@@ -54,7 +53,7 @@ impl FileOutput {
             appends,
             is_regular,
             is_durable: false,
-            is_published: false,
+
             patient_run: None,
             _claim,
         };
@@ -96,20 +95,6 @@ impl FileOutput {
         }
     }
 
-    /// Closes a file that has been moved or deleted, as by `logrotate`, so that the next write makes a new one.
-    fn leave_if_displaced(&mut self) -> io::Result<()> {
-        let (Some(file), Stage::InPlace, true) = (&self.file, &self.stage, self.is_regular) else {
-            return Ok(());
-        };
-        let identity = |found: fs::Metadata| (found.dev(), found.ino());
-        if fs::metadata(&self.target).map(identity).ok() != Some(identity(file.metadata()?)) {
-            file.sync_data()?;
-            fs::create_dir_all(self.folder())?;
-            (self.file, self.is_durable) = (None, false);
-        }
-        Ok(())
-    }
-
     /// Adds what is hidden to the end of the target, all of it or none.
     fn append_hidden(&mut self, hidden: &Path) -> io::Result<()> {
         self.file = None;
@@ -141,9 +126,6 @@ fn resolve(path: &Path) -> io::Result<PathBuf> {
 
 impl Write for FileOutput {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if std::mem::take(&mut self.is_published) && self.patient_run.is_some() {
-            self.leave_if_displaced()?;
-        }
         self.file()?;
         let (Some(file), Some(run), true) = (&self.file, &self.patient_run, self.is_regular) else {
             return self.file()?.write(bytes);
@@ -199,8 +181,18 @@ impl Output for FileOutput {
         )))
     }
 
+    fn is_displaced(&self) -> bool {
+        let identity = |found: io::Result<fs::Metadata>| found.map(|found| (found.dev(), found.ino())).ok();
+        let found = || identity(fs::metadata(&self.target));
+        matches!(self.stage, Stage::InPlace)
+            && self.is_regular
+            && self
+                .file
+                .as_ref()
+                .map_or_else(|| found().is_none(), |file| found() != identity(file.metadata()))
+    }
+
     fn publish(&mut self) -> io::Result<Option<String>> {
-        self.is_published = true;
         match std::mem::replace(&mut self.stage, Stage::InPlace) {
             Stage::Hidden(hidden) if !self.target.exists() => hidden.persist(&self.target)?,
             Stage::Hidden(hidden) if self.appends => self.append_hidden(&hidden)?,

@@ -23,6 +23,8 @@ pub struct Outbox {
     held: Vec<Printed>,
     /// The document of a [`Framing::Stream`].
     document: Option<Box<dyn Document>>,
+    /// Why nothing more is tried.
+    given_up: Option<Diagnostic>,
     /// How many events were accepted, and which held ones were refused, since these were last taken.
     pub sent: usize,
     pub rejections: Vec<Rejection>,
@@ -145,6 +147,9 @@ impl Courier<'_> {
 
     pub fn finish(&mut self) -> Result<()> {
         self.flush()?;
+        if self.outbox.given_up.is_some() {
+            return Ok(());
+        }
         if let Some(mut document) = self.outbox.document.take() {
             let mut last = Vec::new();
             document.finish(&mut last)?;
@@ -161,10 +166,27 @@ impl Courier<'_> {
         Ok(())
     }
 
+    /// What a run holds when it has to stop becomes dead letters, if its source has no other copy.
     fn deliver(&mut self, mut batch: Vec<Record>, current: &Printed) -> Result<()> {
+        let outcome = match self.outbox.given_up.clone() {
+            Some(error) => Err(error),
+            None => self.keep_trying(&mut batch, current),
+        };
+        match outcome {
+            Err(error) if self.shared.stopping.get().is_some() && !self.shared.plan.is_sent_again() => {
+                batch.into_iter().for_each(|record| self.refuse(record, error.message().to_owned(), current));
+                self.outbox.given_up = Some(error);
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Leaves in `batch` what is neither accepted nor refused.
+    fn keep_trying(&mut self, batch: &mut Vec<Record>, current: &Printed) -> Result<()> {
         let (mut backoff, mut attempts) = (Backoff::default(), 0);
         while !batch.is_empty() {
-            let refusals = match self.send(&batch, current) {
+            let refusals = match self.send(batch, current) {
                 Ok(refusals) => refusals,
                 Err(Fault::Retry { cause, after }) => {
                     self.outbox.document = None;
@@ -174,7 +196,9 @@ impl Courier<'_> {
                 // One bad message must not take the others with it.
                 Err(Fault::Reject(_)) if batch.len() > 1 => {
                     let second = batch.split_off(batch.len() / 2);
-                    return [batch, second].into_iter().try_for_each(|half| self.deliver(half, current));
+                    return [std::mem::take(batch), second]
+                        .into_iter()
+                        .try_for_each(|half| self.deliver(half, current));
                 }
                 Err(fault @ Fault::Reject(_)) => vec![Refusal { index: 0, fault }],
                 Err(fault) => return Err(fault.into_error()),
@@ -200,9 +224,9 @@ impl Courier<'_> {
             if again.len() < batch.len() || self.sink.attempts().is_some() {
                 backoff.forgive();
             }
-            wait.map_or(Ok(()), |(after, cause)| backoff.wait(&cause, after, self.shared))?;
             again.sort_unstable();
-            batch = again.into_iter().map(|index| batch[index]).collect();
+            *batch = again.into_iter().map(|index| batch[index]).collect();
+            wait.map_or(Ok(()), |(after, cause)| backoff.wait(&cause, after, self.shared))?;
         }
         Ok(())
     }

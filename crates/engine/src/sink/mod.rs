@@ -204,7 +204,7 @@ impl<'a> Pass<'a> {
             }
         }
         let objects = &mut state.objects;
-        objects.add_raw(self.raw)?;
+        objects.add_raw(plan, self.raw, self.shared)?;
         if ending {
             objects.seal(self.shared)?;
             state.phase = Phase::Sealed;

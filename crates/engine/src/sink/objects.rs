@@ -172,6 +172,7 @@ impl Objects {
         shared: &Shared,
     ) -> Result<Refused, Halt> {
         let mut refused = Refused::new();
+        self.close_if_displaced(name, shared)?;
         while !records.is_empty() {
             let object = match self.open.get_mut(name) {
                 Some(object) => object,
@@ -212,6 +213,15 @@ impl Objects {
         Ok(refused)
     }
 
+    /// Looks only when the output has just been published, and so ends in a whole record.
+    fn close_if_displaced(&mut self, name: &str, shared: &Shared) -> Result<(), Halt> {
+        let is_displaced = |object: &Object| !object.has_news && object.stream.output.is_displaced();
+        match self.opening.is_endless && self.open.get(name).is_some_and(is_displaced) {
+            true => self.open.remove(name).map_or(Ok(()), |object| object.close(shared).map_err(halt(name))),
+            false => Ok(()),
+        }
+    }
+
     fn make_room(&mut self, shared: &Shared) -> Result<(), Halt> {
         match self.open.len() {
             ..MAX_OUTPUTS => Ok(()),
@@ -224,9 +234,11 @@ impl Objects {
         }
     }
 
-    pub fn add_raw(&mut self, bytes: &[u8]) -> Result<(), Halt> {
-        if bytes.is_empty() {
-            return Ok(());
+    pub fn add_raw(&mut self, plan: &SinkPlan, bytes: &[u8], shared: &Shared) -> Result<(), Halt> {
+        let (Target::Objects(destination), false) = (&plan.target, bytes.is_empty()) else { return Ok(()) };
+        self.close_if_displaced(destination.name.as_fixed().unwrap_or_default(), shared)?;
+        if self.open.is_empty() {
+            self.open_fixed(plan, destination)?;
         }
         self.each(|object| {
             (object.has_news, object.is_synced) = (true, false);

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use weir_api::{FunctionDef, Literal, Prepare, Stop, Value, function};
+use weir_api::{FunctionDef, Literal, Prepare, Stop, Value, function, provided_secret};
 
 pub static ALL: &[&FunctionDef] = &[&ENV, &SECRET];
 
@@ -18,7 +18,7 @@ fn env_(name: &Variable) -> Result<Option<String>, Stop> {
 /// to a connector, but it cannot be put into events, and messages leave it out.
 #[function(yields_secret, example(r#"secret("WEIR_EXAMPLE_TOKEN") == "hunter2""#, "true"))]
 fn secret(name: &Variable) -> Result<String, Stop> {
-    find_secret(&name.0, |name| std::env::var_os(name))
+    find_secret(&name.0, |name| provided_secret(name).map(Into::into).or_else(|| std::env::var_os(name)))
 }
 
 fn find_secret(name: &str, variable: impl Fn(&str) -> Option<OsString>) -> Result<String, Stop> {

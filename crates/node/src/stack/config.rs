@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value};
 use weir_api::{Context, Diagnostic, FromWord, Result, Size, json, read_whole};
+use weir_convert::quoted;
 use weir_engine::Plan;
 
 use super::folder::{CONFIG, Folder};
@@ -75,7 +76,7 @@ impl Config {
     }
 }
 
-fn read_yaml(text: &str, folder: &Folder) -> Result<Map<String, Value>> {
+pub(super) fn read_yaml(text: &str, folder: &Folder) -> Result<Map<String, Value>> {
     let text = text.trim_start_matches('\u{feff}');
     if text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
         return Ok(Map::new());
@@ -114,13 +115,6 @@ fn variables_in(value: Value, key: &str) -> Result<Map<String, Value>> {
 
 /// Spells a value in the language, where text stays text whatever is in it.
 fn literal(value: &Value) -> String {
-    let quoted = |text: &str| {
-        let escape = |letter: char| match letter {
-            '"' | '\\' | '\0'..' ' => letter.escape_unicode().to_string(),
-            _ => letter.to_string(),
-        };
-        format!("\"{}\"", text.chars().map(escape).collect::<String>())
-    };
     match value {
         Value::String(text) => quoted(text),
         Value::Array(items) => format!("[{}]", items.iter().map(literal).collect::<Vec<_>>().join(", ")),

@@ -8,6 +8,9 @@ use std::sync::Arc;
 use std::{env, fs};
 
 use weir_api::{Diagnostic, Registry, Result};
+use weir_convert::Translation;
+
+use super::config::read_yaml;
 
 pub const CONFIG: &str = "weir.yaml";
 const PIPELINES: &str = "pipelines";
@@ -19,16 +22,21 @@ const LARGEST_FILE: u64 = 16 << 20;
 pub struct Folder {
     /// What messages call it.
     shown: PathBuf,
+    /// The other system's configuration that stands in for its files, if there is one.
+    origin: Option<PathBuf>,
     pub(crate) environment: Option<String>,
     pub(crate) registry: Arc<Registry>,
 }
 
 /// The text of a stack at one moment.
+#[derive(Default)]
 pub struct Files {
     pub config: String,
     /// Each file's path and text, in the order of the names.
     pub operators: Vec<(PathBuf, String)>,
     pub pipelines: BTreeMap<String, String>,
+    /// The values of those that a translation has put aside.
+    pub secrets: Vec<(String, String)>,
 }
 
 /// Differs whenever one of the files has been saved, added or removed.
@@ -42,8 +50,18 @@ impl Stamp {
 }
 
 impl Folder {
+    /// Another system's configuration counts as one.
     pub fn is_stack(path: &Path) -> bool {
-        path.join(CONFIG).is_file() || path.join(PIPELINES).is_dir()
+        let is_yaml = path.extension().is_some_and(|ending| ending == "yml" || ending == "yaml");
+        path.join(CONFIG).is_file() || path.join(PIPELINES).is_dir() || (is_yaml && path.is_file())
+    }
+
+    /// The folder itself, or that of a configuration.
+    pub fn home_of(path: &Path) -> &Path {
+        match path.parent().filter(|_| path.is_file()) {
+            Some(parent) if parent.as_os_str().is_empty() => Path::new("."),
+            parent => parent.unwrap_or(path),
+        }
     }
 
     /// Makes it the working folder of the process.
@@ -53,9 +71,28 @@ impl Folder {
                 format!("{} is not a stack: it has no {CONFIG} and no {PIPELINES}/", path.display());
             return Err(Diagnostic::error(message).help("make one with `weir new DIR`"));
         }
+        let origin = path.file_name().filter(|name| path.is_file() && *name != CONFIG).map(PathBuf::from);
+        let path = Self::home_of(path);
         env::set_current_dir(path).map_err(|error| failed("enter", path, error))?;
         let shown = if path == Path::new(".") { PathBuf::new() } else { path.to_owned() };
-        Ok(Self { shown, environment, registry })
+        Ok(Self { shown, origin, environment, registry })
+    }
+
+    /// What its configuration amounts to now, if it is another system's.
+    pub fn translation(&self) -> Result<Option<Translation>> {
+        let translate = |origin: &PathBuf| {
+            let translated = read_yaml(&self.text(origin)?, self).and_then(weir_convert::translate);
+            translated.map_err(|error| error.about(&self.show(origin)))
+        };
+        self.origin.as_ref().map(translate).transpose()
+    }
+
+    /// What messages call a pipeline's text.
+    pub(crate) fn show_pipeline(&self, name: &str) -> String {
+        match &self.origin {
+            Some(origin) => format!("{} as the pipeline {name}", self.show(origin)),
+            None => self.show(Self::path_of(name)),
+        }
     }
 
     pub(crate) fn show(&self, file: impl AsRef<Path>) -> String {
@@ -67,8 +104,12 @@ impl Folder {
     }
 
     pub(crate) fn read(&self) -> Result<Files> {
+        if let Some(Translation { pipelines, secrets, .. }) = self.translation()? {
+            let secrets = secrets.into_iter().map(|secret| (secret.name, secret.value)).collect();
+            return Ok(Files { pipelines, secrets, ..Files::default() });
+        }
         let config = if Path::new(CONFIG).exists() { self.text(Path::new(CONFIG))? } else { String::new() };
-        let mut files = Files { config, operators: Vec::new(), pipelines: BTreeMap::new() };
+        let mut files = Files { config, ..Files::default() };
         for path in self.list(OPERATORS, "weir")? {
             files.operators.push((path.clone(), self.text(&path)?));
         }
@@ -112,13 +153,23 @@ impl Folder {
             let found = fs::metadata(&path).ok();
             (path, found.map(|file| [file.ino() as i64, file.size() as i64, file.ctime(), file.ctime_nsec()]))
         };
-        Stamp(listed.into_iter().flatten().chain([CONFIG.into()]).map(stamp).collect())
+        match &self.origin {
+            Some(origin) => Stamp(vec![stamp(origin.clone())]),
+            None => Stamp(listed.into_iter().flatten().chain([CONFIG.into()]).map(stamp).collect()),
+        }
     }
 
     /// Replaces or removes a pipeline's file, in one step and durably. It may spell a secret out, so a new one is
     /// for its owner only.
     pub(crate) fn store(&self, pipeline: &str, text: Option<&str>) -> Result<()> {
         check_name(pipeline)?;
+        if let Some(origin) = &self.origin {
+            return Err(Diagnostic::error(format!(
+                "the pipelines are translated from {}",
+                self.show(origin)
+            ))
+            .help("edit that, or make a stack of it with `weir convert --out DIR`"));
+        }
         let path = Self::path_of(pipeline);
         let stored = match text {
             None => fs::remove_file(&path).and_then(|()| fs::File::open(PIPELINES)?.sync_all()),

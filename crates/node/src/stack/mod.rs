@@ -13,7 +13,7 @@ pub use config::Config;
 pub use folder::{Files, Folder, check_name, failed, program_text, write_whole};
 pub use pipeline::{Pipeline, Queue, Sink};
 use program::Prelude;
-use weir_api::{Diagnostic, STACK};
+use weir_api::{Diagnostic, STACK, provide_secrets};
 
 use crate::Problem;
 
@@ -34,7 +34,10 @@ impl Stack {
     }
 
     pub(crate) fn of(folder: &Folder, files: &Files) -> Result<Self, Vec<Problem>> {
-        with_deep_stack(|| Self::compile(folder, files)).unwrap_or_else(|error| Err(vec![error.into()]))
+        let earlier = provide_secrets(files.secrets.clone());
+        let stack =
+            with_deep_stack(|| Self::compile(folder, files)).unwrap_or_else(|error| Err(vec![error.into()]));
+        stack.inspect_err(|_| _ = provide_secrets(earlier))
     }
 
     fn compile(folder: &Folder, files: &Files) -> Result<Self, Vec<Problem>> {

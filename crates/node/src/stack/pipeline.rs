@@ -83,7 +83,7 @@ impl Pipeline {
         prelude: &Arc<Prelude>,
         folder: &Folder,
     ) -> Result<Self, Box<Problem>> {
-        let path = folder.show(Folder::path_of(name));
+        let path = folder.show_pipeline(name);
         let (mut plan, Locator { program, secrets }) =
             plan(prelude.before(path.clone(), text), &folder.registry)?;
         Ok(Self {

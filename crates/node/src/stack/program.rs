@@ -19,6 +19,7 @@ pub struct Program {
 
 /// What comes before every pipeline.
 pub struct Prelude {
+    secrets: Vec<(String, String)>,
     program: Program,
     declarations: Vec<(String, Span)>,
 }
@@ -88,7 +89,7 @@ impl Prelude {
             program.add(folder.show(path), text);
             declarations = check(&program)?;
         }
-        Ok(Self { program, declarations })
+        Ok(Self { program, declarations, secrets: files.secrets.clone() })
     }
 
     pub fn before(&self, path: String, text: &str) -> Program {
@@ -112,6 +113,8 @@ impl Prelude {
         let used =
             self.declarations.iter().filter(|(name, _)| mentioned.contains(name.trim_start_matches('@')));
         essence.extend(used.flat_map(|(_, span)| ["\n", &self.program.text[span.range()]]));
+        let secrets = self.secrets.iter().filter(|(name, _)| mentioned.contains(&**name));
+        essence.extend(secrets.flat_map(|(_, value)| ["\n", value]));
         essence
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use base64::prelude::{BASE64_URL_SAFE, Engine};
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Bytes, Incoming};
 use hyper::header::{self, HeaderName, HeaderValue};
@@ -11,7 +12,7 @@ use serde_json::json;
 use subtle::ConstantTimeEq;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::timeout;
-use weir_api::{Receipt, Secret, Sleeper};
+use weir_api::{Arena, Path, Receipt, Secret, Sleeper, Value, json};
 
 use super::Webhook;
 
@@ -24,6 +25,8 @@ const ENCODINGS: [&str; 4] = ["gzip", "x-gzip", "zstd", "identity"];
 /// What all requests share.
 pub struct Desk {
     token: Option<Secret>,
+    path: Option<String>,
+    echo: bool,
     max_body: u64,
     pub timeout: Duration,
     /// In bytes.
@@ -52,7 +55,9 @@ pub struct Post {
 pub enum Answer {
     Safe(Receipt),
     Unreadable(String),
+    Echo(String),
     Unauthorized,
+    WrongPath,
     FromBrowser,
     WrongMethod,
     Slow,
@@ -67,7 +72,8 @@ impl Desk {
         let (queue, posts) = mpsc::channel();
         let room = Semaphore::new(options.max_pending.0 as usize + OVERHEAD as usize).into();
         let (token, max_body, timeout) = (options.token.clone(), options.max_body.0, options.timeout);
-        (Self { token, max_body, timeout, room, queue: Queue(queue).into() }, posts)
+        let (path, echo) = (options.path.clone(), options.echo);
+        (Self { token, path, echo, max_body, timeout, room, queue: Queue(queue).into() }, posts)
     }
 
     /// A client that `is_surplus` is over the limit on connections.
@@ -82,17 +88,25 @@ impl Desk {
             .or(is_surplus.then_some(Answer::Unavailable("there are too many clients")));
         // Reading would tell such a client to send its body.
         let is_held_back = refusal.is_some() && request.headers().contains_key(header::EXPECT);
+        let is_pretty =
+            request.uri().query().is_some_and(|query| query.split('&').any(|it| it == "pretty=1"));
         let body = request.body_mut();
         let taken = match refusal {
             Some(refusal) => Err(refusal),
             None => timeout(self.timeout, self.take(body)).await.unwrap_or(Err(Answer::Slow)),
         };
+        let taken = taken.and_then(|(body, room)| Ok((if self.echo { with_id(&body)? } else { body }, room)));
         let mut closes = is_surplus;
         let answer = match taken {
             Ok((body, room)) => {
                 let (reply, replied) = oneshot::channel();
+                let echo = self.echo.then(|| String::from_utf8_lossy(&body).into_owned());
                 _ = self.queue.0.send(Some(Post { peer, body, reply, room }));
                 match timeout(self.timeout, replied).await {
+                    Ok(Ok(Answer::Safe(Receipt { reason: None, .. }))) if let Some(echo) = echo => {
+                        let parsed = is_pretty.then(|| serde_json::from_str::<serde_json::Value>(&echo).ok());
+                        Answer::Echo(parsed.flatten().map_or(echo, |event| format!("{event:#}")))
+                    }
                     Ok(answer) => answer.unwrap_or(Answer::Unavailable("the pipeline has stopped")),
                     Err(_) => Answer::Unavailable("the events did not become safe in time"),
                 }
@@ -119,6 +133,13 @@ impl Desk {
             Some(token) if !shows(request, token.expose().as_bytes()) => Answer::Unauthorized,
             // Any page that the user opens could otherwise post to this machine.
             None if request.headers().contains_key(header::ORIGIN) => Answer::FromBrowser,
+            _ if self
+                .path
+                .as_ref()
+                .is_some_and(|path| path.trim_matches('/') != request.uri().path().trim_matches('/')) =>
+            {
+                Answer::WrongPath
+            }
             _ if !matches!(*request.method(), Method::POST | Method::PUT) => Answer::WrongMethod,
             _ if !request.headers().get_all(header::CONTENT_ENCODING).iter().all(is_known) => {
                 Answer::UnknownEncoding
@@ -146,7 +167,7 @@ impl Desk {
     }
 
     fn spell(&self, answer: Answer) -> Response<Full<Bytes>> {
-        let error = |status: StatusCode, reason: &str| (status, json!({ "error": reason }));
+        let error = |status: StatusCode, reason: &str| (status, json!({ "error": reason }).to_string());
         let extra: Option<(HeaderName, _)> = match answer {
             Answer::Unauthorized => Some((header::WWW_AUTHENTICATE, "Bearer")),
             Answer::WrongMethod => Some((header::ALLOW, "POST, PUT")),
@@ -154,10 +175,12 @@ impl Desk {
             _ => None,
         };
         let (status, body) = match answer {
-            Answer::Safe(Receipt { reason: None, .. }) => (StatusCode::OK, json!({ "ok": true })),
+            Answer::Safe(Receipt { reason: None, .. }) => (StatusCode::OK, json!({ "ok": true }).to_string()),
+            Answer::Echo(event) => (StatusCode::OK, event),
+            Answer::WrongPath => error(StatusCode::NOT_FOUND, "there is no webhook at this path"),
             Answer::Safe(Receipt { reason, events, rejected }) => (
                 StatusCode::BAD_REQUEST,
-                json!({ "error": reason, "accepted": events, "rejected": rejected }),
+                json!({ "error": reason, "accepted": events, "rejected": rejected }).to_string(),
             ),
             Answer::Unreadable(reason) => error(StatusCode::BAD_REQUEST, &reason),
             Answer::Unauthorized => error(
@@ -194,6 +217,22 @@ impl Desk {
         response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
         response
     }
+}
+
+/// The one object that a body holds, with an `id` of 32 random bytes in the place of any that it had.
+fn with_id(body: &[u8]) -> Result<Vec<u8>, Answer> {
+    let text = std::str::from_utf8(body).map_err(|_| Answer::Unreadable("the body is not UTF-8".into()))?;
+    let arena = Arena::new();
+    let value = json::parse(text.trim_start_matches('\u{feff}').trim())
+        .map_err(|error| Answer::Unreadable(error.to_string()))?;
+    let record = value
+        .to_record(&arena)
+        .ok_or_else(|| Answer::Unreadable("the body must be one JSON object".into()))?;
+    let mut random = [0; 32];
+    getrandom::fill(&mut random).map_err(|_| Answer::Unavailable("there are no random numbers"))?;
+    let (field, id, mut event) = (Path::new(&["id"]), BASE64_URL_SAFE.encode(random), Vec::new());
+    json::write_record(field.set(record, Value::Text(&id), &arena), &mut event);
+    Ok(event)
 }
 
 fn shows(request: &Request<Incoming>, token: &[u8]) -> bool {

@@ -48,6 +48,10 @@ struct Webhook {
     address: HostAndPort,
     /// What clients must send as `Authorization: Bearer TOKEN`, or as `?token=TOKEN`. Otherwise they get 401.
     token: Option<Secret>,
+    /// The only path that is served, with or without a last slash. Any other gets 404.
+    path: Option<String>,
+    /// Each body is one JSON object. It is given a random `id`, and is also the answer; `?pretty=1` indents that.
+    echo: bool,
     /// The largest body, before and after decompression, up to 64Mi. A larger one gets 413.
     #[option(default = "16Mi")]
     max_body: Size,
