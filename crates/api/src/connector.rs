@@ -20,6 +20,9 @@ pub enum Fault {
     /// A sink has waited a moment for a peer to come or to catch up. The engine calls it again at once,
     /// and does not give up.
     Waiting(String),
+    /// The peer has taken this message and failed at it. As a [`Refusal`](crate::Refusal), it is sent again
+    /// until it has had [`Sink::attempts`], and then rejected.
+    Failed(String),
     /// This data will never be accepted.
     Reject(String),
     /// The pipeline cannot work.
@@ -45,7 +48,9 @@ impl Fault {
 impl std::fmt::Display for Fault {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         out.write_str(match self {
-            Self::Retry { cause, .. } | Self::Waiting(cause) | Self::Reject(cause) => cause,
+            Self::Retry { cause, .. } | Self::Waiting(cause) | Self::Failed(cause) | Self::Reject(cause) => {
+                cause
+            }
             Self::Fatal(error) => error.message(),
             Self::Closed => "the run has stopped",
         })
@@ -139,12 +144,18 @@ pub trait Inlet: Sync {
     /// Reads all of a loader's objects, or follows them.
     fn fetch(&self, loader: &dyn Loader) -> Result<(), Fault>;
 
+    /// Reads objects that messages have pointed to. One that is gone or damaged counts as a reject.
+    fn fetch_named(&self, loader: &dyn Loader) -> Result<(), Fault>;
+
     /// Reads a broker's messages until the consumer has no more or fails, and settles each once it is safe.
     /// `name` is for dead letters.
     fn consume(&self, name: &str, consumer: Arc<dyn AnyConsumer>) -> Result<(), Fault>;
 
     /// Whether what is read is acknowledged within moments. If not, that waits for an upload or the run's end.
     fn acknowledges_soon(&self) -> bool;
+
+    /// Whether nothing is acknowledged before the run's end.
+    fn acknowledges_at_end(&self) -> bool;
 
     /// Takes events that the source has decoded itself.
     fn give(&self, batch: Box<dyn Batch>) -> Result<(), Fault>;

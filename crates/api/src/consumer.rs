@@ -123,7 +123,7 @@ pub struct Consuming {
     #[option(short = 'e')]
     pub exit: bool,
     /// A field in which each event gets what the broker says about its message.
-    meta: Option<Path>,
+    pub meta: Option<Path>,
 }
 
 impl Consuming {

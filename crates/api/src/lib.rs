@@ -9,6 +9,7 @@ mod aggregate;
 mod ahead;
 mod append;
 mod argument;
+mod checked;
 mod connector;
 mod consumer;
 mod context;
@@ -33,6 +34,7 @@ pub use aggregate::{Aggregate, AggregateDef, AnyAggregate, Column, Room};
 pub use ahead::{Ahead, Emit, STACK};
 pub use append::append_whole;
 pub use argument::{Argument, Lambda, Literal, Prepare, Rest, Returned};
+pub use checked::{Checked, Rule};
 pub use connector::{
     Ack, Content, Destination, Fault, Identity, Inlet, Lane, Mode, Outcome, Output, Receipt, Rotation, Saver,
     Sleeper, Source, SourceFacts, Stream, Supervisor, Target,

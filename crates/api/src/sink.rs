@@ -34,10 +34,9 @@ pub trait Sink: Send + Sync {
         message.body.len()
     }
 
-    /// How often a message that is refused with [`Fault::Retry`] is sent before it is rejected, if it is the
-    /// message that may be at fault. A failure of the whole attempt never counts.
-    fn attempts(&self) -> Option<u64> {
-        None
+    /// How often a message may be refused with [`Fault::Failed`] before it is rejected.
+    fn attempts(&self) -> u64 {
+        1
     }
 
     /// Makes one attempt. Messages that are not listed as refused have been accepted.
@@ -111,7 +110,7 @@ pub struct Jobs {
 }
 
 impl Jobs {
-    fn count(&self) -> usize {
+    pub fn count(&self) -> usize {
         self.jobs.get().min(256) as usize
     }
 

@@ -1,7 +1,14 @@
 //! Connectors for AWS's queues, streams and functions.
 
+mod failure;
+mod kinesis;
+mod lambda;
+mod requests;
+mod service;
+mod sqs;
+
 use weir_api::ConnectorDef;
 
 pub fn connectors() -> Vec<ConnectorDef> {
-    vec![]
+    vec![sqs::definition(), kinesis::definition(), lambda::definition()]
 }

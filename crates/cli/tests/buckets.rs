@@ -1,6 +1,6 @@
 //! `s3`, `gcs` and `azure-blob`. MinIO stands in for Google's XML interface, and a scripted server for its tokens.
 
-use crate::support::binary::{Exit, Folder};
+use crate::support::binary::{AWS_KEYS, Exit, Folder};
 use crate::support::clouds::{Cloud, connection_string, s3_query};
 use crate::support::contract::{Contract, events};
 use crate::support::proxy::{Proxy, Trouble};
@@ -12,6 +12,8 @@ fn run_with(folder: &Folder, variables: &[(&str, &str)], pipeline: &str) -> Exit
     Exit::of(
         folder
             .command(env!("CARGO_BIN_EXE_weir"), &[pipeline])
+            .env_remove(AWS_KEYS[0].0)
+            .env_remove(AWS_KEYS[1].0)
             .envs(variables.iter().copied())
             .spawn()
             .unwrap(),
@@ -35,6 +37,7 @@ fn check_contracts(
         speaks_http: true,
         survives_cuts: true,
         times_out: true,
+        messaging: None,
     };
     cloud.ask(&format!("put('events.json', {:?}, {bucket})", events()));
     contract.check();

@@ -21,6 +21,7 @@ fn check(server: &Server, credential: Option<&str>, pipeline: &dyn Fn(u16, &str)
         speaks_http: false,
         survives_cuts: true,
         times_out: true,
+        messaging: None,
     }
     .check();
 }

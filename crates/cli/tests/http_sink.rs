@@ -43,6 +43,7 @@ fn it_keeps_the_contract() {
         speaks_http: true,
         survives_cuts: true,
         times_out: true,
+        messaging: None,
     }
     .check();
 }

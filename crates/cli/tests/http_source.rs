@@ -35,6 +35,7 @@ fn it_keeps_the_contract_with_a_server_that_has_no_ranges() {
         speaks_http: true,
         survives_cuts: true,
         times_out: true,
+        messaging: None,
     }
     .check();
 }
@@ -60,6 +61,7 @@ s3.put_bucket_policy(Bucket='open', Policy=json.dumps({'Version': '2012-10-17', 
         speaks_http: true,
         survives_cuts: true,
         times_out: true,
+        messaging: None,
     }
     .check();
 }

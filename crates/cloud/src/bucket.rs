@@ -65,6 +65,12 @@ pub struct Access {
     tls: Tls,
 }
 
+impl Access {
+    pub fn signed(timeout: Duration, tls: Tls) -> Self {
+        Self { anonymous: false, timeout, tls }
+    }
+}
+
 /// The engine does the retrying.
 pub fn no_retries() -> RetryConfig {
     RetryConfig { max_retries: 0, ..RetryConfig::default() }

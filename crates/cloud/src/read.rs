@@ -25,6 +25,9 @@ use crate::selection::Selection;
 /// A large object is fetched in ranges of this size, this many at once.
 const RANGE: u64 = 8 << 20;
 const RANGES: usize = 3;
+/// How many small objects are fetched at once.
+pub const IN_FLIGHT: usize = 16;
+pub const CHANGED: &str = "it was changed or deleted while it was read";
 /// How long a blob that can grow must be unchanged before its last line counts without a line break.
 const QUIET: Duration = Duration::from_secs(10);
 
@@ -172,25 +175,11 @@ impl Loader for Objects {
     }
 
     fn open(&self, object: &Object, offset: u64, run: &Arc<dyn Supervisor>) -> Result<Option<Stream>, Fault> {
-        let is_split = !self.bucket.provider.has_growing_objects() && object.size > offset + 2 * RANGE;
-        let key = &object.name[self.bucket.root.len()..];
-        if is_odd(key) {
-            let reason = "its name has an empty part, a part of only dots or a control character; copy it to a plainer one";
-            return Err(Fault::Reject(format!("cannot read {:?}: {reason}", object.name)));
-        }
-        let path = path(key)?;
-        let mut transfer =
-            Transfer { bucket: self.bucket.clone(), name: object.name.clone(), path, is_split, tag: None };
-        let first = transfer.open(offset).map_err(|fault| match fault {
+        let changed = || Diagnostic::error(CHANGED).help("run the pipeline again").into();
+        open(&self.bucket, object, offset, changed, run).map_err(|fault| match fault {
             Fault::Fatal(error) if self.following.is_some() => Fault::Reject(error.message().to_owned()),
             fault => fault,
-        })?;
-        let changed = || {
-            Diagnostic::error("it was changed or deleted while it was read").help("run the pipeline again")
-        };
-        let reopen =
-            move |read: u64| transfer.open(offset + read)?.map(Opened::Rest).ok_or_else(|| changed().into());
-        Ok(first.map(|first| download(&object.name, first, reopen, run.clone())))
+        })
     }
 
     fn is_complete(&self, object: &Object) -> bool {
@@ -199,8 +188,30 @@ impl Loader for Objects {
     }
 
     fn in_flight(&self) -> usize {
-        16
+        IN_FLIGHT
     }
+}
+
+/// The stream fails with `changed` if the object does not stay as it was.
+pub fn open(
+    bucket: &Arc<Bucket>,
+    object: &Object,
+    offset: u64,
+    changed: fn() -> Fault,
+    run: &Arc<dyn Supervisor>,
+) -> Result<Option<Stream>, Fault> {
+    let is_split = !bucket.provider.has_growing_objects() && object.size > offset + 2 * RANGE;
+    let key = &object.name[bucket.root.len()..];
+    if is_odd(key) {
+        let reason = "its name has an empty part, a part of only dots or a control character; copy it to a plainer one";
+        return Err(Fault::Reject(format!("cannot read {:?}: {reason}", object.name)));
+    }
+    let path = path(key)?;
+    let mut transfer =
+        Transfer { bucket: bucket.clone(), name: object.name.clone(), path, is_split, tag: None };
+    let first = transfer.open(offset)?;
+    let reopen = move |read: u64| transfer.open(offset + read)?.map(Opened::Rest).ok_or_else(changed);
+    Ok(first.map(|first| download(&object.name, first, reopen, run.clone())))
 }
 
 fn path(key: &str) -> Result<Path> {

@@ -63,7 +63,7 @@ struct WriteS3 {
     writing: Writing,
 }
 
-struct S3 {
+pub struct S3 {
     bucket: String,
     endpoint: Option<Url>,
     keys: Option<(String, String)>,
@@ -87,13 +87,16 @@ impl S3 {
         }
         Ok(Self {
             bucket: bucket.clone(),
-            endpoint: query.endpoint(
-                ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"].into_iter().find_map(variable),
-            )?,
+            endpoint: query.endpoint(aws::endpoint_of("S3").or_else(|| variable("AWS_ENDPOINT")))?,
             keys: query.get("access_key").zip(query.get("secret_key")),
             may_create: query.flag("allow_bucket_creation")?,
             region: Mutex::new(query.get("region")),
         })
+    }
+
+    pub fn at(bucket: &str, endpoint: Option<Url>, region: &str) -> Self {
+        let region = Mutex::new(Some(region.to_owned()));
+        Self { bucket: bucket.to_owned(), endpoint, keys: None, may_create: false, region }
     }
 
     fn region(&self) -> String {
@@ -137,7 +140,7 @@ impl S3 {
 
 impl Provider for S3 {
     fn domains(&self) -> &[&str] {
-        &[".amazonaws.com", ".amazonaws.com.cn", ".api.aws"]
+        aws::DOMAINS
     }
 
     fn endpoint(&self) -> Option<&Url> {
@@ -177,6 +180,6 @@ impl Provider for S3 {
     }
 
     fn credentials_hint(&self) -> &str {
-        "set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+        aws::CREDENTIALS_HINT
     }
 }

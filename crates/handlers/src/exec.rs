@@ -149,12 +149,12 @@ impl ToExec {
                     ErrorKind::NotFound | ErrorKind::PermissionDenied => {
                         Diagnostic::error(cause).help("check its path, and that it is executable").into()
                     }
-                    _ => Fault::retry(cause),
+                    _ => Fault::Failed(cause),
                 });
             }
         };
         let said = fault::excerpt(&String::from_utf8_lossy(&output));
-        Err(Fault::retry(format!("{program} {how}{}{said}", if said.is_empty() { "" } else { ": " })))
+        Err(Fault::Failed(format!("{program} {how}{}{said}", if said.is_empty() { "" } else { ": " })))
     }
 }
 
@@ -169,8 +169,8 @@ impl Sink for ToExec {
         self.jobs.limits()
     }
 
-    fn attempts(&self) -> Option<u64> {
-        Some(self.attempts.get())
+    fn attempts(&self) -> u64 {
+        self.attempts.get()
     }
 
     fn label<'a>(&'a self, event: &Env<'a>, labels: &mut Labels) -> Result<(), String> {

@@ -11,6 +11,7 @@ use weir_api::{Diagnostic, Fault, redact};
 
 /// How many characters of a server's answer a message quotes.
 const EXCERPT: usize = 300;
+pub const CHECK_CREDENTIALS: &str = "check the credentials, and what they are allowed to do";
 
 /// Which way the data goes. A sink holds its data through a fault that ends a source.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,16 +77,22 @@ pub fn of_status(peer: &str, status: StatusCode, headers: &HeaderMap, body: &str
         }
         400 | 409 | 413 | 422 if way != Direction::Reading => return Fault::Reject(cause),
         300..400 | 402..=406 | 408.. if way == Direction::Calling => return Fault::Reject(cause),
-        401 | 403 => "check the credentials, and what they are allowed to do",
+        401 | 403 => CHECK_CREDENTIALS,
         407 => "check the credentials of the proxy",
         300..400 | 404 | 410 => "check the URL",
         _ => "check the method, the headers and the body",
     };
+    match of_setup(cause, help, way) {
+        Fault::Retry { cause, .. } => Fault::Retry { cause, after: retry_after(headers) },
+        fault => fault,
+    }
+}
+
+/// For what only the user can put right. A sink holds its data until they have.
+pub fn of_setup(cause: String, help: &str, way: Direction) -> Fault {
     match way {
         Direction::Reading => Diagnostic::error(cause).help(help).into(),
-        Direction::Writing | Direction::Calling => {
-            Fault::Retry { cause: format!("{cause} ({help})"), after: retry_after(headers) }
-        }
+        Direction::Writing | Direction::Calling => Fault::retry(format!("{cause} ({help})")),
     }
 }
 

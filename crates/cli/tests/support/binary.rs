@@ -11,6 +11,10 @@ use tempfile::TempDir;
 pub const SECRET: &str =
     "hunter2-0123456789abcdefghijklmnopqrstuvwxyz-0123456789abcdefghijklmnopqrstuvwxyz-0123456789";
 
+/// Only emulators take them.
+pub const AWS_KEYS: [(&str, &str); 2] =
+    [("AWS_ACCESS_KEY_ID", "dummy"), ("AWS_SECRET_ACCESS_KEY", "dummy-secret")];
+
 pub struct Folder {
     work: TempDir,
     pub state: TempDir,
@@ -100,6 +104,7 @@ impl Folder {
                 ["AWS_ENDPOINT_URL", "STORAGE_EMULATOR_HOST", "AZURE_STORAGE_ENDPOINT"]
                     .map(|name| (name, "http://127.0.0.1:9")),
             )
+            .envs(AWS_KEYS)
             .envs([("AWS_EC2_METADATA_DISABLED", "true".as_ref()), ("HOME", self.work.path())])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

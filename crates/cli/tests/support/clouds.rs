@@ -1,17 +1,7 @@
 //! MinIO and Azurite, each with its vendor's Python client to fill it and look into it.
 
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, Stdio};
-
-use parking_lot::Mutex;
-
-use super::services::{AZURITE_KEYS, MINIO_KEYS, Server, azurite, minio, python};
-
-/// Evaluates one expression for each line, and answers with a line of JSON.
-const SERVE: &str = "
-print('null')
-for line in sys.stdin:
-    print(json.dumps(eval(line), default=str))";
+use super::client::Client;
+use super::services::{AZURITE_KEYS, MINIO_KEYS, Server, azurite, minio};
 
 const S3: &str = "import boto3, gzip, json, sys
 s3 = boto3.client('s3', 'us-east-1', endpoint_url=sys.argv[1], aws_access_key_id=sys.argv[2], aws_secret_access_key=sys.argv[3])
@@ -59,7 +49,7 @@ def grow(name, record):
 
 pub struct Cloud {
     pub server: Server,
-    client: Mutex<(Child, BufReader<std::process::ChildStdout>)>,
+    client: Client,
 }
 
 impl Cloud {
@@ -74,37 +64,17 @@ impl Cloud {
     }
 
     fn new(server: Server, script: &str, keys: (&str, &str)) -> Option<Self> {
-        let mut command = python(&[script, SERVE].concat())?;
-        command
-            .args([&format!("http://127.0.0.1:{}", server.port), keys.0, keys.1])
-            .env("AWS_EC2_METADATA_DISABLED", "true");
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let mut answers = BufReader::new(child.stdout.take().unwrap());
-        answers.read_line(&mut String::new()).unwrap();
-        Some(Self { server, client: Mutex::new((child, answers)) })
+        let client = Client::new(script, &[&format!("http://127.0.0.1:{}", server.port), keys.0, keys.1])?;
+        Some(Self { server, client })
     }
 
-    /// The value of a Python expression: a string as it is, and anything else as JSON.
     #[track_caller]
     pub fn ask(&self, expression: &str) -> String {
-        let ((child, answers), mut answer) = (&mut *self.client.lock(), String::new());
-        writeln!(child.stdin.as_ref().unwrap(), "{expression}").unwrap();
-        answers.read_line(&mut answer).unwrap();
-        match serde_json::from_str(&answer).expect("the client has failed") {
-            serde_json::Value::String(text) => text,
-            other => other.to_string(),
-        }
+        self.client.ask(expression)
     }
 
     pub fn put(&self, name: &str, text: &str) {
         self.ask(&format!("put({name:?}, {text:?})"));
-    }
-}
-
-impl Drop for Cloud {
-    fn drop(&mut self) {
-        // It ends with its input.
-        _ = self.client.get_mut().0.wait();
     }
 }
 

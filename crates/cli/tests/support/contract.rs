@@ -3,8 +3,8 @@
 use std::io::{BufRead, BufReader, Read};
 
 use super::binary::{Exit, Folder, SECRET};
-use super::numbered;
 use super::proxy::{Proxy, Trouble};
+use super::{numbered, sorted};
 
 /// A credential that no server knows. It is also valid base64.
 pub const WRONG: &str = "d3JvbmctY3JlZGVudGlhbC0wMTIzNDU2Nzg5";
@@ -31,6 +31,16 @@ pub struct Contract<'c> {
     pub survives_cuts: bool,
     /// The pipeline sets a timeout of about a second, so a silent peer can be tested.
     pub times_out: bool,
+    pub messaging: Option<Messaging<'c>>,
+}
+
+/// For a broker, which gets fewer and longer events, and may repeat or reorder them after a broken connection.
+pub struct Messaging<'m> {
+    pub count: usize,
+    /// For a source: gives the server a message for each line, before each run that must deliver them.
+    pub fill: Option<&'m dyn Fn(&str)>,
+    /// Whether the order is kept when nothing goes wrong.
+    pub is_ordered: bool,
 }
 
 impl<'c> Contract<'c> {
@@ -48,7 +58,47 @@ impl<'c> Contract<'c> {
             speaks_http: false,
             survives_cuts: false,
             times_out: false,
+            messaging: None,
         }
+    }
+
+    /// For a sink whose server acknowledges each of `count` messages, in order. The pipeline sets a timeout.
+    pub fn of_sink(
+        port: u16,
+        pipeline: &'c dyn Fn(u16, &str) -> String,
+        count: usize,
+        take: &'c dyn Fn() -> String,
+    ) -> Self {
+        let messaging = Some(Messaging { count, fill: None, is_ordered: true });
+        Self { survives_cuts: true, times_out: true, messaging, ..Self::bare(port, pipeline, Some(take)) }
+    }
+
+    /// Likewise, for a source.
+    pub fn of_source(
+        port: u16,
+        pipeline: &'c dyn Fn(u16, &str) -> String,
+        count: usize,
+        fill: &'c dyn Fn(&str),
+    ) -> Self {
+        let messaging = Some(Messaging { count, fill: Some(fill), is_ordered: true });
+        Self { survives_cuts: true, times_out: true, messaging, ..Self::bare(port, pipeline, None) }
+    }
+
+    pub fn in_any_order(self) -> Self {
+        Self {
+            messaging: self.messaging.map(|messaging| Messaging { is_ordered: false, ..messaging }),
+            ..self
+        }
+    }
+
+    fn events(&self) -> String {
+        let Some(Messaging { count, .. }) = self.messaging else { return events() };
+        let padding = "x".repeat(2 * MIDWAY / count);
+        (0..count).map(|n| format!("{{\"n\":{n},\"pad\":\"{padding}\"}}\n")).collect()
+    }
+
+    fn fill(&self) {
+        self.messaging.iter().flat_map(|messaging| messaging.fill).for_each(|fill| fill(&self.events()));
     }
 
     pub fn check(&self) {
@@ -95,6 +145,7 @@ impl<'c> Contract<'c> {
 
     pub fn a_refused_connection_is_tried_again_and_then_reported(&self) {
         let proxy = Proxy::new(self.port, Trouble::Refuse);
+        self.fill();
         let exit = self.run(proxy.port, self.right(), "1ms", || {});
         assert!(exit.stderr.contains("gave up after 8 attempts"), "{}", exit.stderr);
         exit.ends(1, "refused");
@@ -104,6 +155,7 @@ impl<'c> Contract<'c> {
 
     pub fn delivers_through(&self, trouble: Trouble) {
         let proxy = Proxy::new(self.port, trouble);
+        self.fill();
         let exit = self.run(proxy.port, self.right(), "4ms", || {});
         assert!(exit.status == 0 && proxy.has_struck(), "{trouble:?}: {} {}", exit.status, exit.stderr);
         assert_eq!(
@@ -122,16 +174,20 @@ impl<'c> Contract<'c> {
     /// A sink may repeat what was in flight when its connection broke.
     fn assert_nothing_is_lost(&self, stdout: String, trouble: Trouble) {
         let (arrived, mut seen) = (self.arrived(stdout), std::collections::HashSet::new());
-        let may_repeat = self.delivered.is_some() && matches!(trouble, Trouble::Cut(_) | Trouble::Stall(_));
-        let kept: String =
+        let (events, is_broken) = (self.events(), matches!(trouble, Trouble::Cut(_) | Trouble::Stall(_)));
+        let may_repeat = is_broken && (self.delivered.is_some() || self.messaging.is_some());
+        let mut kept: String =
             arrived.split_inclusive('\n').filter(|line| !may_repeat || seen.insert(*line)).collect();
-        assert!(kept == events(), "{trouble:?}: {} events arrived", arrived.lines().count());
+        if self.messaging.as_ref().is_some_and(|messaging| is_broken || !messaging.is_ordered) {
+            kept = sorted(&kept);
+        }
+        assert!(kept == events, "{trouble:?}: {} events arrived", arrived.lines().count());
     }
 
     /// Calls `then` when weir first says something. No output may hold the credential.
     fn run(&self, port: u16, credential: &str, retry_delay: &str, then: impl FnOnce()) -> Exit {
         let (folder, pipeline) = (Folder::new(), (self.pipeline)(port, credential));
-        folder.write("events.json", events());
+        folder.write("events.json", self.events());
         let options = ["--stats", "--rejects", "rejects.json", "--retry-delay", retry_delay];
         let mut child = folder.start(&[&options[..], &[&pipeline]].concat());
         let (mut said, mut stderr) = (BufReader::new(child.stderr.take().unwrap()), String::new());

@@ -1,6 +1,8 @@
 //! Ways to run weir, and input to run it on.
 
+pub mod aws;
 pub mod binary;
+pub mod client;
 pub mod clouds;
 pub mod contract;
 pub mod generate;
@@ -11,6 +13,7 @@ pub mod outage;
 pub mod proxy;
 pub mod running;
 pub mod services;
+pub mod tls;
 pub mod web;
 
 use std::path::{Path, PathBuf};
@@ -39,6 +42,13 @@ pub fn parse_lines(text: &str) -> Vec<serde_json::Value> {
     text.lines()
         .map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}")))
         .collect()
+}
+
+/// For events whose order is not kept.
+pub fn sorted(text: &str) -> String {
+    let mut lines: Vec<_> = text.split_inclusive('\n').collect();
+    lines.sort_by_key(|line| (line.len(), *line));
+    lines.concat()
 }
 
 /// `{"n":…}` on a line for each number.

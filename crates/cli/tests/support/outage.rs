@@ -31,7 +31,7 @@ pub fn check_source(source: &str, restart: Restart, put: &dyn Fn(&str)) {
         add(numbers);
         restart(&|| {});
     };
-    check(&folder, &pipeline, &add, &interrupt, &arrived);
+    check(&folder, &pipeline, STEP, &add, &interrupt, &arrived);
     // All is acknowledged, so only what is new comes again.
     folder.write("out.json", "");
     let running = folder.launch(&pipeline);
@@ -43,6 +43,11 @@ pub fn check_source(source: &str, restart: Restart, put: &dyn Fn(&str)) {
 
 /// `delivered` returns all that the server has been given so far, through a client other than weir.
 pub fn check_sink(sink: &str, restart: Restart, delivered: &dyn Fn() -> String) {
+    check_slow_sink(sink, STEP, restart, delivered);
+}
+
+/// With only `count` events at each step.
+pub fn check_slow_sink(sink: &str, count: usize, restart: Restart, delivered: &dyn Fn() -> String) {
     let folder = Folder::new();
     folder.write("in.json", "");
     let add = |numbers| {
@@ -55,18 +60,26 @@ pub fn check_sink(sink: &str, restart: Restart, delivered: &dyn Fn() -> String) 
             std::thread::sleep(Duration::from_millis(500));
         })
     };
-    check(&folder, &format!("from in.json --follow --interval 20ms | {sink}"), &add, &interrupt, delivered);
+    check(
+        &folder,
+        &format!("from in.json --follow --interval 20ms | {sink}"),
+        count,
+        &add,
+        &interrupt,
+        delivered,
+    );
 }
 
 /// `interrupt` restarts the server, and adds the given numbers just before that or meanwhile.
 fn check(
     folder: &Folder,
     pipeline: &str,
+    count: usize,
     add: &dyn Fn(Range<usize>),
     interrupt: &dyn Fn(Range<usize>),
     arrived: &dyn Fn() -> String,
 ) {
-    let step = |index: usize| index * STEP..(index + 1) * STEP;
+    let step = |index: usize| index * count..(index + 1) * count;
     let has_all = |steps: &[usize]| {
         let mut missing: BTreeSet<_> = steps.iter().flat_map(|&index| step(index)).collect();
         wait_for(PATIENCE, || {
@@ -95,4 +108,26 @@ fn check(
     add(step(6));
     has_all(&[0, 1, 2, 3, 4, 5, 6]);
     running.stop().ends(0, "");
+}
+
+/// The event between two others is longer than `limit`, and must be rejected alone, for this reason.
+pub fn check_oversized(sink: &str, limit: usize, reason: &str, delivered: &dyn Fn() -> String) {
+    let folder = Folder::new();
+    folder.write("in.json", format!("{{\"n\":0}}\n{{\"long\":\"{}\"}}\n{{\"n\":1}}\n", "x".repeat(limit)));
+    let pipeline = format!("from in.json | {sink}");
+    folder.feed(&["--rejects", "rejects.json", &pipeline], "").ends(0, "1 record rejected");
+    let letter = &parse_lines(&folder.read("rejects.json"))[0];
+    assert!(letter["reason"].as_str().unwrap().contains(reason), "{}", letter["reason"]);
+    // What was in flight beside it may be repeated.
+    let arrived = delivered();
+    assert_eq!(arrived.lines().collect::<BTreeSet<_>>(), numbered(0..2).lines().collect());
+}
+
+/// Makes a `delivered` for [`check_sink`] of a client that takes away what it reads.
+pub fn gathering(take: &dyn Fn() -> String) -> impl Fn() -> String {
+    let all = std::cell::RefCell::new(String::new());
+    move || {
+        all.borrow_mut().push_str(&take());
+        all.borrow().clone()
+    }
 }

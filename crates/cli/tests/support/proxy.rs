@@ -2,11 +2,12 @@
 
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpStream};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use socket2::{Domain, SockRef, Socket, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +22,8 @@ pub enum Trouble {
     Slow,
     /// The first two HTTP requests get this status, with `Retry-After: 0`.
     Answer(u16),
+    /// Nothing, until the proxy is told to [`interrupt`](Proxy::interrupt).
+    None,
 }
 
 pub struct Proxy {
@@ -34,6 +37,8 @@ struct State {
     trouble: Trouble,
     strikes: AtomicUsize,
     is_dropped: AtomicBool,
+    /// The clients' connections. There is no list during an interruption.
+    clients: Mutex<Option<Vec<Weak<TcpStream>>>>,
 }
 
 impl Proxy {
@@ -41,7 +46,8 @@ impl Proxy {
         let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
         socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into()).unwrap();
         let port = socket.local_addr().unwrap().as_socket().unwrap().port();
-        let state = State { trouble, strikes: 0.into(), is_dropped: false.into() };
+        let state =
+            State { trouble, strikes: 0.into(), is_dropped: false.into(), clients: Some(Vec::new()).into() };
         let proxy = Self { port, socket: Arc::new(socket), upstream, state: Arc::new(state) };
         if trouble != Trouble::Refuse {
             proxy.mend();
@@ -59,6 +65,20 @@ impl Proxy {
                 thread::spawn(move || state.relay(client.into(), upstream));
             }
         });
+    }
+
+    /// Cuts every connection, also those that are made until `meanwhile` returns. It stands in for the restart
+    /// of a server that would forget its data.
+    pub fn interrupt(&self, meanwhile: &dyn Fn()) {
+        let clients = self.state.clients.lock().take();
+        clients
+            .iter()
+            .flatten()
+            .filter_map(Weak::upgrade)
+            .for_each(|client| _ = client.shutdown(Shutdown::Both));
+        meanwhile();
+        thread::sleep(Duration::from_millis(200));
+        *self.state.clients.lock() = Some(Vec::new());
     }
 
     /// Whether the trouble has come about.
@@ -91,10 +111,12 @@ impl State {
             )?;
             return io::copy(&mut client, &mut io::sink()).map(drop);
         }
+        let client = Arc::new(client);
+        self.clients.lock().as_mut().ok_or(io::ErrorKind::ConnectionReset)?.push(Arc::downgrade(&client));
         let server = TcpStream::connect((Ipv4Addr::LOCALHOST, upstream))?;
         let is_reset = AtomicBool::new(false);
         thread::scope(|scope| {
-            for (from, to) in [(&client, &server), (&server, &client)] {
+            for (from, to) in [(&*client, &server), (&server, &*client)] {
                 let is_reset = &is_reset;
                 scope.spawn(move || {
                     if self.copy(from, to).is_err() {

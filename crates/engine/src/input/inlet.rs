@@ -83,7 +83,7 @@ impl Feeder<'_> {
         self.give(Box::new(weir_api::Unreadable(reason)))
     }
 
-    fn lane_of(&self, name: Option<&str>, stream: Stream) -> Result<(Arc<Lane>, Stream)> {
+    pub fn lane_of(&self, name: Option<&str>, stream: Stream) -> Result<(Arc<Lane>, Stream)> {
         let found = self.unwrap(name, stream, self.may_pause())?;
         Ok((Lane::new(shown(name), found.reader, found.offset), found.stream))
     }
@@ -93,7 +93,7 @@ impl Feeder<'_> {
         self.pump_lane_of_peer(lane.of_peer(peer), stream, may_pause)
     }
 
-    fn pump_lane_of_peer(&self, lane: Arc<Lane>, stream: Stream, may_pause: bool) -> Result<(), Fault> {
+    pub fn pump_lane_of_peer(&self, lane: Arc<Lane>, stream: Stream, may_pause: bool) -> Result<(), Fault> {
         let _turn = lane.reader.is_none().then(|| self.raw_turn.lock());
         let outcome = self.pump(&lane, stream, may_pause);
         if outcome.is_err() && !lane.is_scanned() {
@@ -195,14 +195,22 @@ impl Inlet for Feeder<'_> {
         })
     }
 
+    fn fetch_named(&self, loader: &dyn Loader) -> Result<(), Fault> {
+        self.salvage_all(loader)
+    }
+
     fn consume(&self, name: &str, consumer: Arc<dyn AnyConsumer>) -> Result<(), Fault> {
         self.consume_all(name, consumer)
     }
 
     fn acknowledges_soon(&self) -> bool {
         let is_whole = |node: &Node| matches!(&node.action, Action::Sink(sink) if sink.is_whole());
+        !self.acknowledges_at_end() && !self.shared.plan.nodes().into_iter().any(is_whole)
+    }
+
+    fn acknowledges_at_end(&self) -> bool {
         self.shared.owes_acks.store(true, Relaxed);
-        self.shared.wants_barriers() && !self.shared.plan.nodes().into_iter().any(is_whole)
+        !self.shared.wants_barriers()
     }
 
     fn give(&self, batch: Box<dyn Batch>) -> Result<(), Fault> {

@@ -6,6 +6,7 @@ mod inlet;
 mod intake;
 mod keeper;
 mod lane;
+mod salvage;
 mod sniff;
 mod text;
 mod unwrap;

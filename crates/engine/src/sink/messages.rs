@@ -41,6 +41,8 @@ struct Record {
     /// Which of the held texts it is in. One past the last stands for the current item's.
     text: usize,
     index: usize,
+    /// How often the peer has failed at it.
+    failures: u64,
 }
 
 /// An outbox at work.
@@ -89,7 +91,7 @@ impl Courier<'_> {
     pub fn add(mut self, printed: &mut Printed) -> Result<Refused> {
         let limits = self.sink.limits();
         for index in 0..printed.ends.len() {
-            let length = match self.outbox.message(Record { text: usize::MAX, index }, printed) {
+            let length = match self.outbox.message(Record { text: usize::MAX, index, failures: 0 }, printed) {
                 Ok(message) => self.sink.weigh(&message),
                 Err(reason) => {
                     self.refused.push((index, reason.to_owned()));
@@ -104,7 +106,7 @@ impl Courier<'_> {
             if self.outbox.size + length > limits.bytes {
                 self.dispatch(printed)?;
             }
-            self.outbox.batch.push(Record { text: self.outbox.held.len(), index });
+            self.outbox.batch.push(Record { text: self.outbox.held.len(), index, failures: 0 });
             self.outbox.size += length;
             self.outbox.begun.get_or_insert_with(Instant::now);
             if self.outbox.batch.len() >= limits.messages {
@@ -184,7 +186,7 @@ impl Courier<'_> {
 
     /// Leaves in `batch` what is neither accepted nor refused.
     fn keep_trying(&mut self, batch: &mut Vec<Record>, current: &Printed) -> Result<()> {
-        let (mut backoff, mut attempts) = (Backoff::default(), 0);
+        let mut backoff = Backoff::default();
         while !batch.is_empty() {
             let refusals = match self.send(batch, current) {
                 Ok(refusals) => refusals,
@@ -204,24 +206,26 @@ impl Courier<'_> {
                 Err(fault) => return Err(fault.into_error()),
             };
             self.outbox.sent += batch.len() - refusals.len();
-            attempts += 1;
+            let is_counted = refusals.iter().any(|refusal| matches!(refusal.fault, Fault::Failed(_)));
             let (mut again, mut wait) = (Vec::new(), None);
             for Refusal { index, fault } in refusals {
                 match fault {
-                    Fault::Retry { cause, .. }
-                        if self.sink.attempts().is_some_and(|most| attempts >= most) =>
-                    {
-                        self.refuse(batch[index], cause, current)
+                    Fault::Failed(cause) if batch[index].failures + 1 < self.sink.attempts() => {
+                        batch[index].failures += 1;
+                        again.push(index);
+                        wait = wait.max(Some((None, cause)));
                     }
                     Fault::Retry { cause, after } => {
                         again.push(index);
                         wait = wait.max(Some((after, cause)));
                     }
-                    Fault::Reject(reason) => self.refuse(batch[index], reason, current),
+                    Fault::Failed(reason) | Fault::Reject(reason) => {
+                        self.refuse(batch[index], reason, current)
+                    }
                     fault => return Err(fault.into_error()),
                 }
             }
-            if again.len() < batch.len() || self.sink.attempts().is_some() {
+            if again.len() < batch.len() || is_counted {
                 backoff.forgive();
             }
             again.sort_unstable();
