@@ -145,9 +145,12 @@ impl ClientContext for Membership {
 
     /// Such as that an offset is no longer kept, so that messages were missed.
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
-        if ["OFFSET", "MAXPOLL", "SESSTMOUT"].contains(&facility) {
-            self.run.warn(Diagnostic::warning(format!("Kafka: {message}")));
-        }
+        let next = match facility {
+            "OFFSET" | "MAXPOLL" | "SESSTMOUT" => "",
+            "REQTMOUT" => "; trying again",
+            _ => return,
+        };
+        self.run.warn(Diagnostic::warning(format!("Kafka: {message}{next}")));
     }
 }
 
