@@ -97,7 +97,7 @@ fn the_release_posts_examples_run() {
     run_with(&folder, &signed, "export | to s3 s3://mybucket/folder/ok.json").ok();
     assert_eq!(cloud.ask("get('folder/ok.json', 'mybucket').decode()"), numbered(0..3));
     let elsewhere = format!("from s3 s3://examplebucket/test.json?endpoint_override=http://127.0.0.1:{port}");
-    assert_eq!(folder.run(&elsewhere).ok(), numbered([1]));
+    assert_eq!(run_with(&folder, &[], &elsewhere).ok(), numbered([1]));
 
     assert_eq!(run_with(&folder, &public, "from gcs gs://bucket/path/to/file").ok(), numbered([1]));
     run_with(&folder, &public, "export | to gcs gs://bucket/path/to/file").ok();

@@ -85,7 +85,21 @@ fn a_keys_order_outlasts_resharding_and_a_name_keeps_the_place() {
     assert_eq!(folder.run(&source).ok(), "");
     let events = parse_lines(&folder.run(&format!("{source} --start beginning --meta m")).ok());
     assert_eq!((events.len(), &events[39]["m"]["key"]), (40, &json!("k")));
-    assert_eq!(Folder::new().run(&format!("{source} --start end")).ok(), "");
+}
+
+#[test]
+fn a_start_at_the_end_is_remembered_until_there_is_a_checkpoint() {
+    let web = Web::new(|_, request| match action(request).0 {
+        "ListShards" => success(json!({"Shards": [{"ShardId": "one"}]})),
+        "GetShardIterator" => success(json!({"ShardIterator": "i"})),
+        _ => success(json!({"Records": [], "NextShardIterator": "i"})),
+    });
+    let folder = Folder::new();
+    for start in ["end", "stored"] {
+        folder.run(&format!("from {} --exit --start {start}", stream(web.port))).ok();
+    }
+    let [first, second] = [1, 4].map(|number| action(&web.requests()[number]).1);
+    assert!(first["ShardIteratorType"] == "AT_TIMESTAMP" && first == second, "{first} {second}");
 }
 
 #[test]

@@ -260,11 +260,14 @@ impl Reader {
         messages: &mut Messages,
     ) -> Option<(String, String)> {
         let shard = reading.shards.get_mut(&id)?;
+        // A start at the end lies in the service's future if this machine's clock is ahead.
+        let is_timed = shard.sequence.is_none() && self.since.is_some();
+        let is_early = |failure: &Failure| {
+            failure.has_code(&["ThroughputExceeded"]) || (is_timed && failure.has_code(&["InvalidArgument"]))
+        };
         let answer = match answer {
             Ok(answer) => answer,
-            Err(failure)
-                if failure.has_code(&["ThroughputExceeded"]) && shard.throttles < QUIET_THROTTLES =>
-            {
+            Err(failure) if is_early(&failure) && shard.throttles < QUIET_THROTTLES => {
                 (shard.throttles, shard.due) = (shard.throttles + 1, Instant::now() + IDLE_PAUSE);
                 return None;
             }
