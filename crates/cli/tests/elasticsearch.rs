@@ -49,9 +49,11 @@ fn opensearch() -> Option<(Server, Client)> {
             .arg(&config)
             .status()
             .unwrap();
+        let options = std::fs::read_to_string(config.join("jvm.options")).unwrap();
+        let options = options.replace("logs/", &format!("{}/", folder.display()));
         std::fs::write(
             config.join("jvm.options"),
-            "-Xms384m\n-Xmx384m\n-XX:TieredStopAtLevel=1\n-XX:+UseSerialGC\n",
+            options + "\n-Xms384m\n-Xmx384m\n-XX:TieredStopAtLevel=1\n-Djava.net.preferIPv4Stack=true\n",
         )
         .unwrap();
         let settings = format!(
