@@ -1,7 +1,14 @@
 //! Connectors for message brokers.
 
+mod amqp;
+mod beanstalkd;
+mod link;
+mod mqtt;
+mod pace;
+mod redis;
+
 use weir_api::ConnectorDef;
 
 pub fn connectors() -> Vec<ConnectorDef> {
-    vec![]
+    vec![amqp::definition(), beanstalkd::definition(), mqtt::definition(), redis::definition()]
 }

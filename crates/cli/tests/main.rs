@@ -1,6 +1,8 @@
 //! All tests of weir as a whole, in one executable so that it is linked once.
 
 mod acknowledgements;
+mod amqp;
+mod beanstalkd;
 mod buckets;
 mod calls;
 mod cases;
@@ -23,6 +25,7 @@ mod kafka;
 mod kinesis;
 mod lambda;
 mod messages;
+mod mqtt;
 mod nic;
 mod node;
 mod node_api;
@@ -31,6 +34,7 @@ mod operators;
 mod packets;
 mod parquet;
 mod queues;
+mod redis;
 mod registry;
 mod rejects;
 mod release_post;

@@ -61,7 +61,12 @@ fn the_source_keeps_the_contract() {
         .in_any_order()
         .check();
     let proxy = Proxy::new(server.port, Trouble::None);
-    outage::check_source(&source(proxy.port), &|meanwhile| proxy.interrupt(meanwhile), &put);
+    outage::check_leased_source(
+        &source(proxy.port),
+        Some(Duration::from_secs(2)),
+        &|meanwhile| proxy.interrupt(meanwhile),
+        &put,
+    );
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 pub mod aws;
 pub mod binary;
+pub mod brokers;
 pub mod client;
 pub mod clouds;
 pub mod contract;

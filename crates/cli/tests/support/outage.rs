@@ -20,6 +20,11 @@ pub type Restart<'r> = &'r dyn Fn(&dyn Fn());
 
 /// `put` gives the server a message for each line, through a client other than weir.
 pub fn check_source(source: &str, restart: Restart, put: &dyn Fn(&str)) {
+    check_leased_source(source, None, restart, put);
+}
+
+/// What a killed run held comes again only after the `lease`.
+pub fn check_leased_source(source: &str, lease: Option<Duration>, restart: Restart, put: &dyn Fn(&str)) {
     let folder = Folder::new();
     let pipeline = format!("{source} | to file out.json");
     let arrived = || {
@@ -32,6 +37,10 @@ pub fn check_source(source: &str, restart: Restart, put: &dyn Fn(&str)) {
         restart(&|| {});
     };
     check(&folder, &pipeline, STEP, &add, &interrupt, &arrived);
+    if let Some(lease) = lease {
+        std::thread::sleep(lease + Duration::from_millis(200));
+        folder.run(&format!("{source} --exit")).ok();
+    }
     // All is acknowledged, so only what is new comes again.
     folder.write("out.json", "");
     let running = folder.launch(&pipeline);
