@@ -34,7 +34,11 @@ impl Feeder<'_> {
         self.shared.owes_acks.store(true, Relaxed);
         while !self.shared.is_stopping() {
             let mut messages = Messages::default();
-            let ack = match consumer.receive(&mut messages)? {
+            // The end of the run may close the connection under it.
+            let received = consumer.receive(&mut messages);
+            let ack = match received
+                .map_err(|fault| if self.shared.is_stopping() { Fault::Closed } else { fault })?
+            {
                 Received::Messages(ticket) => keeper.hold(ticket),
                 Received::Nothing => continue,
                 Received::End => return Ok(()),
