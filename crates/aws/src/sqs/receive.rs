@@ -27,6 +27,7 @@ use crate::service::{Reaching, Service, check_region, web_address};
 const LONGEST_POLL: u64 = 20;
 const LONGEST_VISIBILITY: u64 = 12 * 3600;
 const MOMENT: Duration = Duration::from_millis(250);
+const LAST_WAIT: Duration = Duration::from_secs(3);
 /// SQS gives no more once about 120,000 messages are received and not deleted.
 const NEARLY_ALL_IN_FLIGHT: usize = 110_000;
 
@@ -59,9 +60,8 @@ struct Queue {
     url: String,
     region: Option<String>,
     has_notifications: bool,
-    /// In seconds, as is the next.
+    /// In seconds.
     visibility: u64,
-    long_poll: u64,
     consuming: Consuming,
     /// Until when messages may be hidden whose answer was lost on the way.
     doubt: Mutex<Option<Instant>>,
@@ -89,7 +89,6 @@ impl FromSqs {
             region: self.region.or(region_of(&url).map(str::to_owned)),
             has_notifications: self.s3,
             visibility: self.visibility.as_secs(),
-            long_poll: if self.consuming.exit { 1 } else { LONGEST_POLL.min(service.timeout.as_secs() / 2) },
             consuming: self.consuming,
             doubt: Mutex::default(),
             service,
@@ -117,6 +116,11 @@ impl Source for Subscription {
             client: queue.service.client(queue.region.as_deref())?,
             objects: queue.has_notifications.then(|| queue.objects()).transpose()?,
             window,
+            long_poll: if inlet.acknowledges_at_end() {
+                1
+            } else {
+                LONGEST_POLL.min(queue.service.timeout.as_secs() / 2)
+            },
             polling: Mutex::default(),
             queue,
         };
@@ -149,6 +153,8 @@ struct Receiver {
     objects: Option<NamedObjects>,
     /// If nothing is deleted for now: from how many messages on SQS may hold the rest back.
     window: Option<usize>,
+    /// In seconds. It is short in a run that ends by itself, which waits for its last poll.
+    long_poll: u64,
     polling: Mutex<Polling>,
 }
 
@@ -161,6 +167,7 @@ struct Polling {
     arrived: Vec<Message>,
     failure: Option<Failure>,
     received: usize,
+    is_closed: bool,
 }
 
 impl Consumer for Receiver {
@@ -169,11 +176,14 @@ impl Consumer for Receiver {
 
     fn receive(&self, messages: &mut Messages) -> Result<Received<Self::Ticket>, Fault> {
         let polling = &mut *self.polling.lock();
+        if polling.is_closed {
+            return Err(Fault::Closed);
+        }
         if polling.polls.is_empty() {
             if let Some(failure) = polling.failure.take() {
                 return Err(self.queue.fault(failure));
             }
-            let wait = if polling.burst == 0 { self.queue.long_poll } else { 0 };
+            let wait = if polling.burst == 0 { self.long_poll } else { 0 };
             (0..polling.burst.max(1))
                 .for_each(|_| _ = polling.polls.spawn_on(self.poll(wait), runtime().handle()));
         }
@@ -228,9 +238,13 @@ impl Consumer for Receiver {
     }
 
     fn close(&self, unsettled: &[&Self::Ticket]) {
-        let Polling { polls, arrived, .. } = std::mem::take(&mut *self.polling.lock());
-        drop(polls);
-        let unread = arrived.into_iter().filter_map(|message| message.receipt_handle).collect();
+        let closed = Polling { is_closed: true, ..Polling::default() };
+        let mut polling = std::mem::replace(&mut *self.polling.lock(), closed);
+        // A poll that is given up stays open at SQS, and would hide what is given back here.
+        if self.long_poll == 1 || !unsettled.is_empty() {
+            _ = block_on(async { tokio::time::timeout(LAST_WAIT, self.gather(&mut polling)).await });
+        }
+        let unread = polling.arrived.into_iter().filter_map(|message| message.receipt_handle).collect();
         // If this fails, they come again when their time is up.
         _ = self.hide(&[unsettled, &[&unread]].concat(), 0);
     }
