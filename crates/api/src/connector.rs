@@ -178,8 +178,8 @@ pub trait Inlet: Sync {
     /// How many bytes of the lane the restored checkpoint covers. The source resumes after them.
     fn position(&self, name: &str) -> u64;
 
-    /// Announces this many more bytes, for the progress bar.
-    fn expect(&self, bytes: u64);
+    /// Announces the objects that are about to be poured, and their bytes.
+    fn expect(&self, objects: usize, bytes: u64);
 
     fn supervisor(&self) -> Arc<dyn Supervisor>;
 }

@@ -106,6 +106,10 @@ pub struct Messages {
     pub bodies: Strings,
     /// If the user wants them: the field, and for each message a JSON object that its events get there.
     pub details: Option<(Path, Strings)>,
+    /// For each message, if they come from several partitions that are each in order.
+    pub parts: Vec<u16>,
+    /// A partition has not been heard from yet.
+    pub holds_time: bool,
 }
 
 impl Messages {

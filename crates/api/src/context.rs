@@ -1,6 +1,6 @@
 //! Events, and what a worker lends to the parts that handle one batch.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ops::Range;
 
 use crate::{Arena, Env, Record, Span, Value, json};
@@ -15,6 +15,10 @@ pub struct Event<'a> {
     pub order: u32,
     /// How many topics it has come through. Events made from this one keep it.
     pub hops: u8,
+    /// If it is not 0, the event is on its way to a sink that was written inside an operator's block.
+    pub route: u8,
+    /// Which of its batch's lanes it is from, where a batch has several, such as the partitions of a topic.
+    pub part: u16,
 }
 
 pub type Events<'a> = Vec<Event<'a>>;
@@ -28,7 +32,7 @@ impl<'a> Event<'a> {
     /// An event read from these bytes of the batch's text.
     #[inline]
     pub fn read(record: Record<'a>, bytes: Range<usize>) -> Self {
-        Self { record, schema: "", origin: bytes.into(), order: 0, hops: 0 }
+        Self { record, schema: "", origin: bytes.into(), order: 0, hops: 0, route: 0, part: 0 }
     }
 
     /// Appends a copy that outlives the batch.
@@ -73,6 +77,24 @@ pub struct Context {
     /// If not, a reader need not work out each event's schema.
     pub wants_schema: bool,
     pub notes: RefCell<Notes>,
+    pub pulse: Cell<Pulse>,
+}
+
+/// How the input stands, for operators that must know how far its time has come.
+#[derive(Clone, Copy, Default)]
+pub struct Pulse {
+    /// Tells the batch's lane from others.
+    pub lane: u64,
+    /// Lanes that may begin earlier are still to come, so time must not move.
+    pub holds_time: bool,
+    /// Events come as they happen, so silence means that time passes.
+    pub is_live: bool,
+    /// And they come from several lanes at once, and not from the future.
+    pub is_endless: bool,
+    /// At a tick: the source works, and has nothing to give.
+    pub is_caught_up: bool,
+    /// How long the source waits between two looks for news.
+    pub pause: std::time::Duration,
 }
 
 /// What went wrong in one batch without stopping the run.
@@ -101,12 +123,18 @@ pub struct Rejection {
 
 impl Context {
     pub fn new(budget: usize) -> Self {
-        Self { arena: Arena::new(), budget, wants_schema: true, notes: RefCell::default() }
+        Self {
+            arena: Arena::new(),
+            budget,
+            wants_schema: true,
+            notes: RefCell::default(),
+            pulse: Cell::default(),
+        }
     }
 
     #[inline]
     pub fn env<'a>(&'a self, event: &Event<'a>) -> Env<'a> {
-        Env { record: event.record, schema: event.schema, locals: None, cx: self }
+        Env { record: event.record, schema: event.schema, route: event.route, locals: None, cx: self }
     }
 
     #[cold]

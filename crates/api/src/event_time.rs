@@ -1,13 +1,13 @@
 //! An event's own time.
 
-use crate::{Arena, Path, Record, Time};
+use crate::{Arena, Fields, Path, Record, Time};
 
 /// The fields that may hold it. The first that holds a time counts.
 pub struct EventTime(Vec<Path>);
 
 impl Default for EventTime {
     fn default() -> Self {
-        Self(["ts", "timestamp", "@timestamp", "time"].map(|name| Path::new(&[name])).into())
+        Self(["ts", "timestamp", "@timestamp", "time", "window_start"].map(|name| Path::new(&[name])).into())
     }
 }
 
@@ -18,6 +18,16 @@ impl EventTime {
     }
 
     pub fn of<'a>(&self, record: Record<'a>, arena: &'a Arena) -> Option<Time> {
-        self.0.iter().find_map(|field| field.get(record, arena)?.open(arena).to_time())
+        self.find(record, arena).map(|(_, time)| time)
+    }
+
+    /// Also returns the field.
+    #[inline]
+    pub fn find<'a>(&self, record: Record<'a>, arena: &'a Arena) -> Option<(&Path, Time)> {
+        self.0.iter().find_map(|field| Some((field, field.get(record, arena)?.open(arena).to_time()?)))
+    }
+
+    pub fn reads(&self) -> Fields {
+        Fields::Only(self.0.clone())
     }
 }

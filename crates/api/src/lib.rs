@@ -40,7 +40,7 @@ pub use connector::{
     Sleeper, Source, SourceFacts, Stream, Supervisor, Target,
 };
 pub use consumer::{AnyConsumer, AnyTicket, Consumer, Consuming, Messages, Received};
-pub use context::{Context, Event, Events, Notes, Origin, Rejection, Warning};
+pub use context::{Context, Event, Events, Notes, Origin, Pulse, Rejection, Warning};
 pub use event_time::EventTime;
 pub use expr::{Aggregation, Env, Expr, FieldRef, FieldTest, SchemaTest, Sieve, Template, Term, Watch, Word};
 pub use format::{
@@ -56,7 +56,7 @@ pub use options::{Args, Assignment, Codec, FromArg, FromArgs, FromWord, Options,
 pub use registry::{
     Aspect, CodecDef, ConnectorDef, Example, FormatDef, OperatorDef, Part, Registry, Rows, summary,
 };
-pub use scope::{Compiled, Scope, compile, declarations};
+pub use scope::{Compiled, Routes, Scope, compile, declarations};
 pub use secret::{Secret, Secrets, names_secret, provide_secrets, provided_secret, redact};
 pub use sink::{Batching, Framing, Jobs, Limits, Refusal, Sink};
 pub use step::{Block, Stage, Step};

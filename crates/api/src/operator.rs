@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Context, Diagnostic, Event, Events, Expr, Fields, Result, Time};
+use crate::{Assignment, Context, Diagnostic, Event, Events, Expr, Fields, Result, Time};
 
 /// What the rest of the pipeline wants from a stage. It may only save work, never change a result.
 #[derive(Clone, Debug, Default)]
@@ -59,6 +59,8 @@ pub struct Facts {
     pub ends_early: bool,
     /// Its input goes into its results, rather than being passed on or filtered.
     pub absorbs: bool,
+    /// Its state is stored whatever the source. A run that is stopped leaves it there, unfinished, for the next.
+    pub resumes: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,6 +126,14 @@ pub trait Operator: Send + Sync + 'static {
         Ok(Drain::Finished)
     }
 
+    /// Takes the keys of a `by` around it, if it can group by them itself. Called before the run.
+    fn take_keys(&mut self, _keys: &mut Vec<Assignment>) {}
+
+    /// About how many bytes a state takes, if it knows.
+    fn size(&self, _state: &Self::State) -> Option<usize> {
+        None
+    }
+
     /// What this stage needs, given what comes after it. Called once, before the run.
     fn needs(&mut self, _downstream: Demand) -> Demand {
         Demand::default()
@@ -144,6 +154,11 @@ impl<'t> Turn<'t, ()> {
     pub fn new(wait: impl FnOnce() -> Option<&'t mut State> + 't) -> Self {
         Self { wait: Box::new(wait), state: PhantomData }
     }
+
+    /// For the operator, which knows what its state is.
+    pub fn of<S>(self) -> Turn<'t, S> {
+        Turn { wait: self.wait, state: PhantomData }
+    }
 }
 
 impl<'t, S: 'static> Turn<'t, S> {
@@ -158,7 +173,11 @@ fn typed<S: 'static>(state: &mut State) -> &mut S {
 }
 
 /// An [`Operator`] as the engine holds it.
-pub trait AnyOperator: Send + Sync {
+pub trait AnyOperator: Any + Send + Sync {
+    fn take_keys(&mut self, _keys: &mut Vec<Assignment>) {}
+    fn size(&self, _state: &mut State) -> Option<usize> {
+        None
+    }
     fn facts(&self) -> Facts;
     fn needs(&mut self, downstream: Demand) -> Demand;
     fn start(&self) -> Box<State>;
@@ -170,6 +189,14 @@ pub trait AnyOperator: Send + Sync {
 }
 
 impl<O: Operator> AnyOperator for O {
+    fn take_keys(&mut self, keys: &mut Vec<Assignment>) {
+        Operator::take_keys(self, keys)
+    }
+
+    fn size(&self, state: &mut State) -> Option<usize> {
+        Operator::size(self, typed(state))
+    }
+
     fn facts(&self) -> Facts {
         Operator::facts(self)
     }
@@ -191,7 +218,7 @@ impl<O: Operator> AnyOperator for O {
     }
 
     fn push<'a>(&'a self, turn: Turn<()>, events: &mut Events<'a>, cx: &'a Context) -> Result<Flow> {
-        Operator::push(self, Turn { wait: turn.wait, state: PhantomData }, events, cx)
+        Operator::push(self, turn.of(), events, cx)
     }
 
     fn tick<'a>(&'a self, state: &mut State, now: Time, out: &mut Events<'a>, cx: &'a Context) -> bool {

@@ -78,6 +78,7 @@ pub(crate) struct Shared<'s> {
     watches: RefCell<Vec<Arc<Watch>>>,
     pub reads_schema: Cell<bool>,
     expansions: RefCell<Vec<Vec<Span>>>,
+    routes: Routes,
     stages: Cell<usize>,
     terms: Cell<usize>,
     depth: Cell<usize>,
@@ -93,10 +94,28 @@ impl<'s> Shared<'s> {
             watches: RefCell::default(),
             reads_schema: Cell::new(false),
             expansions: RefCell::default(),
+            routes: Routes::default(),
             stages: zero(),
             terms: zero(),
             depth: zero(),
         }
+    }
+}
+
+/// Numbers the ways from inside operators' blocks to their sinks.
+#[derive(Clone, Default)]
+pub struct Routes(std::rc::Rc<Cell<u8>>);
+
+impl Routes {
+    /// Neither 0 nor 255.
+    pub fn next(&self) -> Result<u8> {
+        self.0.update(|count| count.saturating_add(1));
+        Some(self.0.get()).filter(|&number| number < u8::MAX).ok_or_else(|| {
+            Diagnostic::error(
+                "the blocks of `by`, `window` and `try` have more than the limit of 254 ways to sinks",
+            )
+            .help("end them in `publish TOPIC`, and write the sinks in other pipelines")
+        })
     }
 }
 
@@ -254,6 +273,28 @@ impl<'s> Scope<'s> {
             (None, Some(target)) => self.path(target).map(Some),
             (None, None) => Ok(Some(Path::new(&[&self.shared.text[value.span.range()]]))),
         }
+    }
+
+    pub fn routes(&self) -> Routes {
+        self.shared.routes.clone()
+    }
+
+    /// What the user has written there, on one line.
+    pub fn text(&self, span: Span) -> String {
+        self.shared.text[span.range()].split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
+    /// A field that an operator reads unless the user names another.
+    pub fn field(&self, name: &str, span: Span) -> FieldRef {
+        self.watch(Path::new(&[name]), span)
+    }
+
+    /// The same, where its absence earns no warning.
+    pub fn optional_field(&self, name: &str) -> FieldRef {
+        let path = Path::new(&[name]);
+        let watch = Watch::new(&path, Span::default());
+        watch.silence();
+        FieldRef::new(path, Arc::new(watch))
     }
 
     pub(crate) fn watch(&self, path: Path, span: Span) -> FieldRef {

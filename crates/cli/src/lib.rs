@@ -29,6 +29,7 @@ pub fn registry() -> Registry {
     Registry {
         operators: weir_operators::operators()
             .into_iter()
+            .chain(weir_streams::operators())
             .chain(weir_packets::operators())
             .chain(weir_columnar::operators())
             .chain(weir_topic::operators())

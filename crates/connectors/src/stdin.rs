@@ -47,7 +47,7 @@ impl Source for Stdin {
 
     fn run(&self, inlet: &dyn Inlet) -> Result<(), Fault> {
         let file = handle().map_err(Diagnostic::from)?;
-        inlet.expect(file.metadata().map_or(0, |metadata| metadata.len()));
+        inlet.expect(1, file.metadata().map_or(0, |metadata| metadata.len()));
         inlet.pour(None, content(file))
     }
 }

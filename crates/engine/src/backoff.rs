@@ -47,6 +47,9 @@ impl Backoff {
 
     fn sleep(&self, cause: &str, after: Option<Duration>, shared: &Shared) -> Result<()> {
         let failures = self.failures;
+        if self.is_source {
+            shared.segments[0].intake.note_failure();
+        }
         if failures >= ATTEMPTS && !shared.plan.endless {
             return Err(Diagnostic::error(format!("gave up after {ATTEMPTS} attempts: {cause}")));
         }

@@ -46,6 +46,8 @@ pub struct StageCounts {
 impl Tally {
     pub fn explain(self, stage: &str, role: Role, is_complete: bool) -> StageCounts {
         let Self { received, sent, rejected } = self;
+        // A block may reject several events that it has made of one.
+        let received = received.max(rejected);
         let passed = if role == Role::Absorbs { 0 } else { sent.min(received - rejected) };
         let rest = received - rejected - passed;
         let counts = StageCounts {

@@ -54,6 +54,8 @@ pub struct Outcome {
     pub held_since: Option<Instant>,
     /// What the stages' timers need.
     pub pace: Pace,
+    /// A timer has given events, so the stored state is out of date.
+    pub has_rung: bool,
     /// A stage still has work to do before the run may end.
     pub unfinished: bool,
     /// An operator has taken all the input that anything wants.
@@ -258,6 +260,7 @@ impl<'a> Pass<'a> {
         let pushed = events.len();
         let phase = match (flow, self.moment) {
             (Flow::Done, _) => Phase::Done,
+            _ if ending && plan.operator.facts().resumes && self.shared.will_resume() => Phase::Finished,
             _ if ending => match plan.operator.finish(state, events, self.cx)? {
                 Drain::More => Phase::Running,
                 Drain::Finished => Phase::Finished,
@@ -267,6 +270,7 @@ impl<'a> Pass<'a> {
                 if plan.operator.tick(state, now, events, self.cx) {
                     self.outcome.pace = Pace::Steady;
                 }
+                self.outcome.has_rung |= events.len() > pushed;
                 Phase::Running
             }
             _ => Phase::Running,

@@ -127,7 +127,10 @@ impl Ledger {
         }
         // The chunk that was cut short, and any that no sink took, go back to the source.
         if entry.outcome.is_wanted && !entry.outcome.stopped {
-            self.has_news |= !entry.changes.is_empty() || !entry.acks.is_empty() || entry.place.is_some();
+            self.has_news |= entry.outcome.has_rung
+                || !entry.changes.is_empty()
+                || !entry.acks.is_empty()
+                || entry.place.is_some();
             self.positions.extend(entry.place.take());
             self.owed.add(Owed {
                 acks: std::mem::take(&mut entry.acks),

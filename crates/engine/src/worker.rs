@@ -4,7 +4,9 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use weir_api::{Ack, Arena, Chunk, Context, Decoder, Diagnostic, Piece, Reader, Result, Span, Supply, Time};
+use weir_api::{
+    Ack, Arena, Chunk, Context, Decoder, Diagnostic, Piece, Pulse, Reader, Result, Span, Supply, Time,
+};
 
 use crate::Probe;
 use crate::flow::{Moment, Pass};
@@ -53,7 +55,8 @@ impl<'r> Worker<'r> {
     pub fn run(mut self) {
         let running = &self.shared.segments[self.segment];
         loop {
-            let (number, work) = running.intake.take();
+            let (number, work, pulse) = running.intake.take();
+            self.cx.pulse.set(self.complete(pulse, &work));
             let is_tick = matches!(work, Work::Tick | Work::Barrier);
             let _busy = self.shared.settings.probe.as_ref().map(|probe| probe.busy(is_tick));
             if self.carry(Ticket { number, halted: &running.halted }, work).is_none() {
@@ -63,6 +66,25 @@ impl<'r> Worker<'r> {
             if self.cx.arena.allocated_bytes() > 32 << 20 {
                 self.cx.arena = Arena::new();
             }
+        }
+    }
+
+    fn complete(&self, pulse: Pulse, work: &Work) -> Pulse {
+        let (source, is_test) = (&self.shared.plan.segments[0], self.shared.settings.clock.is_some());
+        let lane = match work {
+            Work::Part { lane, .. } | Work::Bytes { lane, .. } | Work::Messages { lane, .. } if !is_test => {
+                lane.id
+            }
+            Work::Placed(_, (lane, _), _) => Lane::id_of(lane),
+            _ => 0,
+        };
+        Pulse {
+            lane,
+            is_live: is_test || self.shared.is_live.load(Relaxed),
+            is_endless: source.facts.endless,
+            is_caught_up: is_test || pulse.is_caught_up,
+            pause: source.source.following().map(|following| following.interval).unwrap_or_default(),
+            ..pulse
         }
     }
 
@@ -93,7 +115,7 @@ impl<'r> Worker<'r> {
             }
             Work::Fail(error) => Err(error),
             Work::Messages { .. } | Work::Batch(_) | Work::Placed(..) | Work::Changes(_) => Ok(None),
-            Work::Tick | Work::Barrier | Work::Confirm(_) | Work::End => Ok(None),
+            Work::HoldTime(_) | Work::Tick | Work::Barrier | Work::Confirm(_) | Work::End => Ok(None),
         }
     }
 

@@ -50,7 +50,7 @@ impl Reading {
         }
         cluster
             .set("enable.auto.commit", false)
-            .set("enable.partition.eof", self.consuming.exit)
+            .set("enable.partition.eof", true)
             .set("auto.offset.reset", "earliest")
             // The library's own pause of a second, whenever its queue is full, would cap the rate.
             .set("fetch.queue.backoff.ms", 10)
@@ -128,6 +128,8 @@ struct Assigned {
 struct Tenure {
     /// The assignment that it came with.
     since: u64,
+    /// It has given a message or come to its end; and the latter.
+    is_heard: bool,
     is_read: bool,
 }
 
@@ -135,6 +137,7 @@ struct Tenure {
 struct Mark {
     partition: (String, i32),
     tenure: Option<u64>,
+    part: u16,
     next: i64,
 }
 
@@ -162,7 +165,7 @@ impl ConsumerContext for Membership {
                 (assigned.count, assigned.is_steady) = (assigned.count + 1, true);
                 let start = std::mem::replace(&mut *self.start.lock(), Start::Stored);
                 for mut entry in list.elements() {
-                    let tenure = Tenure { since: assigned.count, is_read: false };
+                    let tenure = Tenure { since: assigned.count, is_heard: false, is_read: false };
                     assigned.partitions.insert((entry.topic().to_owned(), entry.partition()), tenure);
                     _ = match start {
                         Start::Stored => Ok(()),
@@ -198,20 +201,23 @@ struct Member {
 }
 
 impl Member {
-    fn mark(&self, marks: &mut Vec<Mark>, message: &BorrowedMessage) {
-        let (topic, number, next) = (message.topic(), message.partition(), message.offset() + 1);
-        match marks.iter_mut().rfind(|mark| mark.partition.1 == number && mark.partition.0 == topic) {
-            Some(mark) => mark.next = next,
-            None => {
-                let partition = (topic.to_owned(), number);
-                let assigned = self.consumer.context().assigned.lock();
-                marks.push(Mark {
-                    tenure: assigned.partitions.get(&partition).map(|tenure| tenure.since),
-                    partition,
-                    next,
-                });
-            }
-        }
+    /// Returns what tells the message's partition from others.
+    fn mark(&self, marks: &mut Vec<Mark>, message: &BorrowedMessage) -> u16 {
+        let (topic, number) = (message.topic(), message.partition());
+        let known = marks.iter().rposition(|mark| mark.partition.1 == number && mark.partition.0 == topic);
+        let index = known.unwrap_or_else(|| {
+            let (partition, mut assigned) =
+                ((topic.to_owned(), number), self.consumer.context().assigned.lock());
+            let tenure = assigned
+                .partitions
+                .get_mut(&partition)
+                .map(|tenure| (tenure.since, tenure.is_heard = true).0);
+            let part = (weir_api::state::hash(topic.as_bytes()) as u16).wrapping_add(number as u16);
+            marks.push(Mark { partition, tenure, part, next: 0 });
+            marks.len() - 1
+        });
+        marks[index].next = message.offset() + 1;
+        marks[index].part
     }
 
     /// The library connects and rejoins by itself, so only what cannot mend ends the consumer.
@@ -224,7 +230,7 @@ impl Member {
                 partitions
                     .iter_mut()
                     .filter(|(key, _)| key.1 == *number)
-                    .for_each(|(_, tenure)| tenure.is_read = true);
+                    .for_each(|(_, tenure)| (tenure.is_heard, tenure.is_read) = (true, true));
                 return Ok(());
             }
             (KafkaError::MessageConsumptionFatal(_), _) => {
@@ -282,17 +288,18 @@ impl Consumer for Member {
         if self.consuming.exit && is_read() {
             return Ok(Received::End);
         }
+        let assigned = membership.assigned.lock();
+        messages.holds_time =
+            !assigned.is_steady || assigned.partitions.values().any(|tenure| !tenure.is_heard);
+        drop(assigned);
         // A rebalance ends a poll with nothing, so no batch spans two tenures of a partition.
-        while !messages.is_full() {
+        while !messages.is_full() && !(self.consuming.exit && marks.is_empty() && is_read()) {
             match self.consumer.poll(if marks.is_empty() { GLANCE } else { Duration::ZERO }) {
                 Some(Ok(message)) => {
                     self.consuming.add(messages, message.payload().unwrap_or_default(), || details(&message));
-                    self.mark(&mut marks, &message);
+                    messages.parts.push(self.mark(&mut marks, &message));
                 }
-                Some(Err(error)) => {
-                    self.heed(error)?;
-                    break;
-                }
+                Some(Err(error)) => self.heed(error)?,
                 None => break,
             }
         }

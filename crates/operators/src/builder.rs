@@ -41,6 +41,14 @@ impl Builder {
         Ok(())
     }
 
+    pub fn followed_by(mut self, other: &Self) -> Result<Self> {
+        other
+            .targets
+            .iter()
+            .try_for_each(|target| self.add(Some(target.clone()), Span::default()))
+            .map(|()| self)
+    }
+
     /// `value` gives the value of the field with an index, and is called in order.
     #[inline]
     pub fn build<'a>(&'a self, mut value: impl FnMut(usize) -> Value<'a>, arena: &'a Arena) -> Record<'a> {

@@ -246,7 +246,7 @@ impl Operator for Connections {
     type State = Table;
 
     fn facts(&self) -> Facts {
-        Facts { absorbs: true, ..Facts::default() }
+        Facts { absorbs: true, resumes: true, ..Facts::default() }
     }
 
     fn push<'a>(&'a self, turn: Turn<Table>, events: &mut Events<'a>, cx: &'a Context) -> Result<Flow> {

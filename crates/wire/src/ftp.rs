@@ -103,7 +103,7 @@ impl Source for RemoteFile {
     fn run(&self, inlet: &dyn Inlet) -> Result<(), Fault> {
         let (control, version) = self.log_in()?;
         let (first, file) = (self.retrieve(control, version.0.unwrap_or(0) as u64)?, self.clone());
-        inlet.expect(version.0.unwrap_or(0) as u64);
+        inlet.expect(1, version.0.unwrap_or(0) as u64);
         let reopen = move |offset| {
             let (mut control, now) = file.log_in()?;
             let is_same = matches!(now, (Some(_), Some(_))) && now == version;

@@ -81,6 +81,7 @@ impl Term {
             Node::This => Value::Record(env.record),
             Node::Schema if env.schema.is_empty() => Value::Null,
             Node::Schema => Value::Text(env.schema),
+            Node::Route(number) => Value::Bool(env.route == *number),
             Node::Local(depth) => {
                 let mut locals = std::iter::successors(env.locals, |local| local.outer);
                 locals.nth(*depth).map(|local| local.value).unwrap_or_default()

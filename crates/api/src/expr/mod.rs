@@ -55,6 +55,9 @@ enum Node {
     Field(FieldRef),
     This,
     Schema,
+    /// Whether the event is on this route.
+    Route(u8),
+
     /// A lambda's parameter, counted from the innermost.
     Local(usize),
     /// The result of an aggregate, which stands at this index in the event.
@@ -90,6 +93,7 @@ enum Node {
 pub struct Env<'a> {
     pub record: Record<'a>,
     pub schema: &'a str,
+    pub(crate) route: u8,
     pub(crate) locals: Option<&'a Local<'a>>,
     pub cx: &'a Context,
 }
@@ -140,6 +144,12 @@ impl Expr {
             reads,
             depends_on_event: true,
         }
+    }
+
+    /// Whether an event is on this route.
+    pub fn route(number: u8, span: Span) -> Self {
+        let term = Term { node: Node::Route(number), span, secret: false, sees_secret: false };
+        Self { term, reads: Fields::NONE, depends_on_event: true }
     }
 
     /// The field that it reads, if that is all it does.

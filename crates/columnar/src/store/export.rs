@@ -37,7 +37,7 @@ impl Source for Exporter {
         catalog.sweep().map_err(&unreadable)?;
         let _hold = catalog.hold().map_err(&unreadable)?;
         let (slabs, events) = (catalog.list().map_err(&unreadable)?, catalog.events());
-        inlet.expect(slabs.iter().flat_map(|slab| &slab.files).map(|file| file.bytes as u64).sum());
+        inlet.expect(0, slabs.iter().flat_map(|slab| &slab.files).map(|file| file.bytes as u64).sum());
         let threads = wishes.threads.min(8);
         Ahead { threads, units: 2 * threads, items: 2 }.run(
             slabs.iter(),

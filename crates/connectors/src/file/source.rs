@@ -91,6 +91,7 @@ impl Source for FileSource {
         }
         let files = self.paths.iter().map(|path| list(path)).collect::<Result<Vec<_>>>()?.concat();
         inlet.expect(
+            files.len(),
             files.iter().filter_map(|path| path.metadata().ok()).map(|metadata| metadata.len()).sum(),
         );
         for path in files {

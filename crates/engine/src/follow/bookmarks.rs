@@ -9,7 +9,6 @@ use rusqlite::{Connection, params};
 use weir_api::{Diagnostic, Following, Identity, Result, Start, Time, state};
 
 use super::Position;
-use crate::plan::Action;
 use crate::{Checkpoint, Plan, Settings};
 
 const MIGRATIONS: &[&str] = &["
@@ -57,16 +56,16 @@ impl Bookmarks {
     pub fn of(plan: &Plan, settings: &Settings) -> Result<Option<(Self, Stored)>> {
         let source = &plan.segments[0].source;
         let followed = source.following();
-        let place = followed.map(|following| &*following.location).or(source.broker());
+        let is_wanted = plan.has_state() && (settings.name.is_some() || source.has_waiting_clients());
+        let is_kept = plan.segments.len() == 1 && (is_wanted || plan.resumes());
+        let own = is_kept.then(|| if settings.name.is_some() { "" } else { &*plan.stages[0].text });
+        let place = followed.map(|following| &*following.location).or(source.broker()).or(own);
         let Some((location, state)) = place.zip(settings.state.as_deref()) else { return Ok(None) };
         // Several processes may share a broker's messages, unless operators have state to keep.
-        let may_share =
-            followed.is_none() && !plan.nodes().iter().any(|node| matches!(node.action, Action::Ordered(_)));
+        let may_share = followed.is_none() && !plan.has_state();
         let open = |identity, fresh_start| match Self::open(state, identity, fresh_start, followed)? {
-            None if !may_share => {
-                Err(Diagnostic::error("another process is following with the same pipeline")
-                    .help("stop it, or give this one its own `--state DIR`"))
-            }
+            None if !may_share => Err(Diagnostic::error("another process is running the same pipeline")
+                .help("stop it, or give this one its own `--state DIR`")),
             opened => Ok(opened),
         };
         if !plan.endless {

@@ -186,6 +186,7 @@ impl Follower<'_> {
         }
         self.pass_on_changes()?;
         let (visitor, mut is_cut_short, mut visited) = (self.visitor.clone(), false, VecDeque::new());
+        visitor.feeder.intake.hold_time(due.len() > 1);
         visitor.visit_all(due, |object, ending| {
             is_cut_short |= matches!(ending, Ending::Replaced(_));
             self.note(object, ending)?;
@@ -197,6 +198,7 @@ impl Follower<'_> {
             }
             Ok(())
         })?;
+        visitor.feeder.intake.hold_time(false);
         Ok(is_cut_short)
     }
 

@@ -18,6 +18,7 @@ use super::{Block, Cutout, Feeder, Lane, Text, Work, unreadable};
 pub struct Parcel {
     ends: Vec<usize>,
     details: Option<(Path, Strings)>,
+    parts: Vec<u16>,
     /// The messages that could not be unpacked.
     rejections: Vec<Rejection>,
 }
@@ -36,6 +37,7 @@ impl Feeder<'_> {
             let mut messages = Messages::default();
             // The end of the run may close the connection under it.
             let received = consumer.receive(&mut messages);
+            self.intake.hold_time(messages.holds_time);
             let ack = match received
                 .map_err(|fault| if self.shared.is_stopping() { Fault::Closed } else { fault })?
             {
@@ -77,6 +79,7 @@ impl Feeder<'_> {
                 buffer.push(b'\n');
             }
             parcel.ends.push(buffer.len());
+            parcel.parts.extend(messages.parts.get(index));
             if let Some((field, details)) = &messages.details {
                 let (_, own) = parcel.details.get_or_insert_with(|| (field.clone(), Strings::default()));
                 own.push(details.get(index));
@@ -124,14 +127,19 @@ impl Parcel {
         Cutout { bytes: block.bytes.clone(), pieces, acks: vec![ack], ..Cutout::default() }
     }
 
-    /// Gives each event the details of its message.
+    /// Gives each event the part and the details of its message.
     pub fn describe<'a>(&'a self, events: &mut [Event<'a>], text: &Text, cx: &'a Context) {
-        let Some((field, details)) = &self.details else { return };
-        for event in events {
+        let mut message = 0;
+        for event in events.iter_mut().filter(|_| self.details.is_some() || !self.parts.is_empty()) {
             let start = text.offset_in_original(event.origin.start as usize);
-            let message = self.ends.partition_point(|&end| end <= start).min(details.len() - 1);
-            let json = std::str::from_utf8(details.get(message)).expect("details are JSON");
-            event.record = field.set(event.record, Value::Json(json), &cx.arena);
+            while message + 1 < self.ends.len() && self.ends[message] <= start {
+                message += 1;
+            }
+            event.part = self.parts.get(message).copied().unwrap_or(0);
+            if let Some((field, details)) = &self.details {
+                let json = std::str::from_utf8(details.get(message)).expect("details are JSON");
+                event.record = field.set(event.record, Value::Json(json), &cx.arena);
+            }
         }
     }
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use weir_api::{
@@ -21,8 +21,15 @@ use crate::run::Shared;
 pub fn drive_source(shared: &Arc<Shared>, index: usize) {
     let (segment, intake) = (&shared.plan.segments[index], &shared.segments[index].intake);
     let received = if index == 0 { shared.received.clone() } else { Arc::default() };
-    let inlet =
-        Feeder { shared, segment, intake, received, readers: Mutex::default(), raw_turn: Mutex::default() };
+    let inlet = Feeder {
+        shared,
+        segment,
+        intake,
+        received,
+        readers: Mutex::default(),
+        raw_turn: Mutex::default(),
+        awaited: 0.into(),
+    };
     let mut backoff = Backoff::of_source();
     let outcome = loop {
         match segment.source.run(&inlet) {
@@ -51,6 +58,8 @@ pub struct Feeder<'r> {
     pub readers: Mutex<Vec<(&'static str, Arc<dyn Reader>)>>,
     /// Held by the peer whose bytes are passed on as they are.
     raw_turn: Mutex<()>,
+    /// How many of the announced objects are still to be poured.
+    awaited: AtomicUsize,
 }
 
 impl Feeder<'_> {
@@ -90,7 +99,11 @@ impl Feeder<'_> {
 
     fn pump_peer(&self, peer: &str, stream: Stream, may_pause: bool) -> Result<(), Fault> {
         let (lane, stream) = self.lane_of(None, stream).map_err(|error| error.about(peer))?;
-        self.pump_lane_of_peer(lane.of_peer(peer), stream, may_pause)
+        self.pump_lane_of_peer(
+            if may_pause { lane.of_peer(peer) } else { lane.of_sender(peer) },
+            stream,
+            may_pause,
+        )
     }
 
     pub fn pump_lane_of_peer(&self, lane: Arc<Lane>, stream: Stream, may_pause: bool) -> Result<(), Fault> {
@@ -139,6 +152,9 @@ fn shown(name: Option<&str>) -> &str {
 
 impl Inlet for Feeder<'_> {
     fn pour(&self, name: Option<&str>, content: Content) -> Result<(), Fault> {
+        if let Ok(awaited) = self.awaited.try_update(Relaxed, Relaxed, |count| count.checked_sub(1)) {
+            self.intake.hold_time(awaited > 1);
+        }
         let about = |error: Diagnostic| error.about(shown(name));
         let stream = match content {
             Content::Stream(stream) => stream,
@@ -183,7 +199,7 @@ impl Inlet for Feeder<'_> {
         }
         let run = self.supervisor();
         let objects = loader.list(&run)?;
-        self.expect(objects.iter().map(|object| object.size).sum());
+        self.expect(objects.len(), objects.iter().map(|object| object.size).sum());
         let mut names = objects.iter().map(|object| &*object.name);
         fetch_all(loader, &objects.iter().map(|object| (object, 0)).collect::<Vec<_>>(), &run, |opened| {
             let name = names.next().expect("each is fetched once");
@@ -272,7 +288,7 @@ impl Inlet for Feeder<'_> {
         if found.stream.take(limit + 1).read_to_end(&mut whole).map_err(unreadable)? as u64 > limit {
             return Err(Fault::Reject(format!("it has more than {limit} bytes once it is decompressed")));
         }
-        let lane = Lane::new(peer, found.reader, found.offset).of_peer(peer);
+        let lane = Lane::new(peer, found.reader, found.offset).of_sender(peer);
         let receipt = lane.receipt.get_or_init(Arc::default).clone();
         self.pump_lane_of_peer(lane, Box::new(io::Cursor::new(whole)), false).map(|()| receipt)
     }
@@ -292,7 +308,8 @@ impl Inlet for Feeder<'_> {
         self.shared.positions.lock().get(name).copied().unwrap_or(0)
     }
 
-    fn expect(&self, bytes: u64) {
+    fn expect(&self, objects: usize, bytes: u64) {
+        self.awaited.store(objects, Relaxed);
         self.shared.expected.fetch_add(bytes, Relaxed);
     }
 

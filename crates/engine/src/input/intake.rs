@@ -7,13 +7,16 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
-use weir_api::{Ack, Batch, Diagnostic, Fault, Supply};
+use weir_api::{Ack, Batch, Diagnostic, Fault, Pulse, Supply};
 
 use super::{Lane, Parcel};
 use crate::follow::Changes;
 
 /// Room before a block's bytes, where the unfinished record of the block before can go without moving them.
 const HEADROOM: usize = 16 << 10;
+
+/// A source that is still failing does so again within this time.
+const FAILING: Duration = Duration::from_secs(100);
 
 /// A reusable buffer, of which `bytes` are in use.
 #[derive(Default)]
@@ -60,6 +63,8 @@ pub enum Work {
     Confirm(Ack),
     /// Positions that no lane carries.
     Changes(Changes),
+    /// From here on, whether lanes that may begin earlier are still to come. It is not an item.
+    HoldTime(bool),
     Tick,
     /// Everything before it is made durable, and then acknowledged.
     Barrier,
@@ -81,6 +86,10 @@ struct Queue {
     items: VecDeque<Work>,
     next_number: u64,
     is_closed: bool,
+    /// For the items that are being queued, and for those that are being taken.
+    holds_time: [bool; 2],
+    /// When the source last failed, if it has given nothing since.
+    failed: Option<Instant>,
     spare_blocks: Vec<Block>,
     /// The lanes that may pause in the middle of a record.
     streams: Vec<(Weak<Lane>, Instant)>,
@@ -105,10 +114,24 @@ impl Intake {
                 .retain(|(known, _)| known.strong_count() > 0 && known.as_ptr() != Arc::as_ptr(lane));
             queue.streams.push((Arc::downgrade(lane), Instant::now()));
         }
+        queue.failed = None;
         let is_divisible = matches!(work, Work::Part { .. });
         queue.items.push_back(work);
         _ = if is_divisible { self.has_work.notify_all() > 0 } else { self.has_work.notify_one() };
         Ok(())
+    }
+
+    pub fn hold_time(&self, holds: bool) {
+        let mut queue = self.queue.lock();
+        if std::mem::replace(&mut queue.holds_time[0], holds) != holds && !queue.is_closed {
+            queue.items.push_back(Work::HoldTime(holds));
+            self.has_work.notify_one();
+        }
+    }
+
+    /// Silence is then no sign that the source has caught up.
+    pub fn note_failure(&self) {
+        self.queue.lock().failed = Some(Instant::now());
     }
 
     /// Puts a tick or a barrier ahead of the data, and tells idle lanes how long they have paused.
@@ -160,10 +183,16 @@ impl Intake {
         self.has_room.notify_all();
     }
 
-    /// Waits for the next item, and returns it with its number.
-    pub fn take(&self) -> (u64, Work) {
+    /// Waits for the next item, and returns it with its number and with what the queue knows of the input.
+    pub fn take(&self) -> (u64, Work, Pulse) {
         let mut queue = self.queue.lock();
-        self.has_work.wait_while(&mut queue, |queue| queue.items.is_empty() && !queue.is_closed);
+        self.has_work.wait_while(&mut queue, |queue| {
+            while let Some(&Work::HoldTime(holds)) = queue.items.front() {
+                (queue.holds_time[1], _) = (holds, queue.items.pop_front());
+                self.has_room.notify_all();
+            }
+            queue.items.is_empty() && !queue.is_closed
+        });
         let work = match queue.items.front_mut() {
             Some(Work::Part { lane, file, bytes, .. }) if bytes.end - bytes.start > self.chunk as u64 => {
                 let first = bytes.start..bytes.start + self.chunk as u64;
@@ -179,7 +208,13 @@ impl Intake {
             }
         };
         queue.next_number += 1;
-        (queue.next_number - 1, work)
+        let is_caught_up =
+            queue.items.is_empty() && queue.failed.is_none_or(|failed| failed.elapsed() > FAILING);
+        (
+            queue.next_number - 1,
+            work,
+            Pulse { holds_time: queue.holds_time[1], is_caught_up, ..Pulse::default() },
+        )
     }
 
     pub fn spare_block(&self) -> Block {

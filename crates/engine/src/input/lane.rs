@@ -21,6 +21,8 @@ const EXCERPT: usize = 64 << 10;
 
 pub struct Lane {
     pub name: String,
+    /// Lanes with the same are one, as far as time goes.
+    pub id: u64,
     /// `None` for bytes that are not read as events.
     pub reader: Option<Arc<dyn Reader>>,
     /// How many line breaks are done with. Only the ledger touches it.
@@ -83,6 +85,7 @@ impl Lane {
         };
         Arc::new(Self {
             name: name.to_owned(),
+            id: Self::id_of(name),
             reader,
             lines: AtomicU64::new(0),
             is_peer: false,
@@ -101,7 +104,16 @@ impl Lane {
     /// Gives a new lane to a peer.
     pub fn of_peer(self: Arc<Self>, peer: &str) -> Arc<Self> {
         let lane = Arc::into_inner(self).expect("the lane is not shared yet");
-        Arc::new(Self { name: peer.to_owned(), is_peer: true, ..lane })
+        Arc::new(Self { name: peer.to_owned(), id: Self::id_of(peer), is_peer: true, ..lane })
+    }
+
+    /// The same for one message. All such lanes share their time.
+    pub fn of_sender(self: Arc<Self>, peer: &str) -> Arc<Self> {
+        Arc::new(Self { id: 0, ..Arc::into_inner(self.of_peer(peer)).expect("the lane is not shared yet") })
+    }
+
+    pub fn id_of(name: &str) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(name.as_bytes())
     }
 
     pub fn of_messages(name: &str, reader: Option<Arc<dyn Reader>>) -> Arc<Self> {

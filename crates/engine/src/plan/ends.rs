@@ -1,6 +1,6 @@
 //! What a plan's source asks of the rest of it, and which topics it reads and writes.
 
-use weir_api::{Diagnostic, Result, Target, Topics};
+use weir_api::{Diagnostic, Facts, Result, Target, Topics};
 
 use super::{Action, Plan, SinkPlan};
 
@@ -47,6 +47,21 @@ impl Plan {
         self.is_following() || self.segments[0].source.has_waiting_clients()
     }
 
+    fn has_operator(&self, test: impl Fn(Facts) -> bool) -> bool {
+        self.nodes()
+            .iter()
+            .any(|node| matches!(&node.action, Action::Ordered(ordered) if test(ordered.operator.facts())))
+    }
+
+    pub(crate) fn has_state(&self) -> bool {
+        self.has_operator(|_| true)
+    }
+
+    /// Whether an operator's state is stored whatever the source.
+    pub(crate) fn resumes(&self) -> bool {
+        self.has_operator(|facts| facts.resumes)
+    }
+
     pub(super) fn check_ends(&self) -> Result<()> {
         let (topics, source) = (self.topics(), self.stages[0].span);
         if let Some(topic) = topics.feeds(&topics).filter(|_| self.segments[0].facts.endless) {
@@ -58,14 +73,14 @@ impl Plan {
             return Ok(());
         }
         let holder = self.nodes().into_iter().find(|node| match &node.action {
-            Action::Ordered(_) => true,
+            Action::Ordered(ordered) => ordered.operator.facts().ends_early,
             Action::Sink(sink) => sink.is_whole(),
             _ => false,
         });
         match holder.map(|node| node.stage).or(self.segments.get(1).map(|segment| segment.stage)) {
             None => Ok(()),
             Some(stage) => Err(Diagnostic::error(format!(
-                "clients wait until their events are safe, but `{}` holds events or state",
+                "clients wait until their events are safe, but `{}` holds them until it ends",
                 self.stages[stage].name
             ))
             .label(self.stages[stage].span, "would keep them waiting")

@@ -9,7 +9,7 @@ use super::{Action, Node, Plan, Reading};
 impl Plan {
     /// One line for each stage, saying how it runs.
     pub fn explain(mut self) -> String {
-        self.push_down();
+        self.push_down(&Default::default());
         let mut lines = Vec::new();
         for segment in &self.segments {
             let length = if segment.facts.endless { "endless" } else { "finite" };

@@ -143,9 +143,14 @@ impl Plan {
     }
 
     /// Tells every stage what the later ones use.
-    pub(crate) fn push_down(&mut self) {
+    pub(crate) fn push_down(&mut self, settings: &Settings) {
+        // An operator that goes by time rejects events, and what is stored of those must be whole.
+        let stores_rejects =
+            settings.rejects.is_some() || settings.name.is_some() || !self.segments[0].facts.replayable;
+        let needs_all = stores_rejects && self.resumes();
         for segment in &mut self.segments {
-            let wanted = demand(&mut segment.nodes, Demand::every(Fields::NONE));
+            let mut wanted = demand(&mut segment.nodes, Demand::every(Fields::NONE));
+            wanted.fields.merge(&if needs_all { Fields::All } else { Fields::NONE });
             (segment.needed, segment.wants_schema) =
                 (wanted.fields, self.reads_schema || !wanted.ignores_schema);
         }

@@ -64,7 +64,7 @@ pub struct Progress {
 /// Runs a plan to its end. `progress` is called at every tick.
 pub fn run(mut plan: Plan, settings: Settings, progress: impl FnMut(Progress)) -> Report {
     if settings.pushdown {
-        plan.push_down();
+        plan.push_down(&settings);
     }
     let (endings, ended) = mpsc::channel();
     let overseer = Arc::new(SinkOverseer::default());

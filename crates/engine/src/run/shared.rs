@@ -184,6 +184,11 @@ impl Shared {
         self.settings.checkpoints.is_some() || self.bookmarks.is_some()
     }
 
+    /// Whether a later run takes up the operators' states where this one is stopped.
+    pub fn will_resume(&self) -> bool {
+        self.stopping.get().is_some() && self.keeps_checkpoints() && self.wants_barriers()
+    }
+
     pub(super) fn is_stateless(&self) -> bool {
         self.gates.iter().all(|gate| !matches!(gate, StageGate::Operator(_)))
     }

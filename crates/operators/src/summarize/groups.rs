@@ -91,15 +91,16 @@ impl Groups {
             )?;
         }
         self.used = room.used;
-        let fixed: usize =
-            plan.aggregations.iter().map(|aggregation| aggregation.aggregate.state_size()).sum();
-        let groups = self.keys.keys().len();
-        if groups > 1
-            && self.keys.size() + self.key_values.size() + groups * fixed + self.used > cx.budget / 2
-        {
+        if self.keys.keys().len() > 1 && self.size(plan) > cx.budget / 2 {
             self.late = Some(Default::default());
         }
         Ok(())
+    }
+
+    pub fn size(&self, plan: &Grouping) -> usize {
+        let fixed: usize =
+            plan.aggregations.iter().map(|aggregation| aggregation.aggregate.state_size()).sum();
+        self.keys.size() + self.key_values.size() + self.keys.keys().len() * fixed + self.used
     }
 
     /// Appends the next group's keys and the results of its aggregations. False if there is none.

@@ -150,6 +150,19 @@ impl Operator for Grouping {
         })
     }
 
+    fn take_keys(&mut self, keys: &mut Vec<Assignment>) {
+        let mut builder = Builder::default();
+        let added = keys.iter().try_for_each(|key| builder.add(key.target.clone(), key.span));
+        if let Ok(builder) = added.and_then(|()| builder.followed_by(&self.builder)) {
+            self.keys.splice(..0, keys.drain(..).map(|key| key.value));
+            self.builder = builder;
+        }
+    }
+
+    fn size(&self, groups: &Groups) -> Option<usize> {
+        Some(groups.size(self))
+    }
+
     fn needs(&mut self, _: Demand) -> Demand {
         let exprs = self.keys.iter().chain(self.results.iter().map(|(value, _)| value));
         Demand { ignores_schema: true, ..Demand::every(Fields::NONE) }.reading(exprs.map(|expr| &expr.reads))

@@ -177,7 +177,7 @@ impl Fetcher {
             }
             session.send(request.clone()).map(|response| Opened::Whole(body(response)))
         };
-        inlet.expect(response.content_length().unwrap_or(0));
+        inlet.expect(1, response.content_length().unwrap_or(0));
         let media_type =
             response.headers().get(reqwest::header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
         let media_type = media_type.unwrap_or_default().to_owned();

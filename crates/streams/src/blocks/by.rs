@@ -1,0 +1,321 @@
+//! `by`.
+
+use std::num::NonZeroU64;
+use std::ops::Range;
+use std::time::Duration;
+
+use weir_api::state::{Strings, damaged, hash};
+use weir_api::{
+    Assignment, Block, Context, Demand, Diagnostic, Drain, Event, Events, OperatorDef, Options, Path, Record,
+    Result, State, decode, encode, group_key,
+};
+
+use super::Compiler;
+use super::keys::Keys;
+use crate::clock::{Micros, NEVER, SECOND, Timing, micros};
+use crate::node::{Node, Occasion, Prepared, Run, Traits, each, more_if, typed};
+use crate::rules::alert;
+
+/// A round of all keys waits this long for each, so that it takes a small share of the time.
+const ROUND_PER_KEY: Micros = 2;
+
+pub fn definition() -> OperatorDef {
+    OperatorDef::new("by", |By { mut keys, block, limits, mut compiler }| {
+        let (block, ends) = compiler.body(block)?;
+        let mut block = block.unkeyed();
+        block.take_keys(&mut keys);
+        let root = if keys.is_empty() { block } else { Box::new(Keyed::new(keys, block, &limits)?) };
+        Ok(compiler.steps(root, ends))
+    })
+    .example(
+        "by host { enumerate n | select n }",
+        "{\"host\":\"a\"}\n{\"host\":\"b\"}\n{\"host\":\"a\"}",
+        "{\"host\":\"a\",\"n\":0}\n{\"host\":\"b\",\"n\":0}\n{\"host\":\"a\",\"n\":1}",
+    )
+}
+
+/// Gives each key a copy of a pipeline, with a state of its own. Results that lack the keys get them.
+///
+/// A missing key is null, which is a key like any other. Time is the same for all keys, so one that falls silent
+/// is noticed. A sink in the block is one sink for all of them.
+#[derive(Options)]
+struct By {
+    /// Fields or `NAME = EXPR`.
+    #[option(positional)]
+    keys: Vec<Assignment>,
+    /// What each key's events go through.
+    #[option(positional)]
+    block: Block,
+    #[option(flatten)]
+    limits: Limits,
+    #[option(flatten)]
+    compiler: Compiler,
+}
+
+#[derive(Options)]
+pub struct Limits {
+    /// On a live input, forgets a key that has had no event for this long. One with an open window, a running timer
+    /// or a firing alert is kept.
+    #[option(default = "1h")]
+    idle: Duration,
+    /// The most keys at one time. An event with one more is rejected.
+    #[option(default = "2M")]
+    max_keys: NonZeroU64,
+}
+
+pub struct Keyed {
+    keys: Vec<(Path, weir_api::Expr)>,
+    block: Box<dyn Node>,
+    traits: Traits,
+    /// The block's.
+    clocks: Range<usize>,
+    idle: Micros,
+    most: usize,
+    /// The user has named no keys, and these give way to those of a `by` around it.
+    pub is_implied: bool,
+}
+
+impl Keyed {
+    pub fn new(keys: Vec<Assignment>, block: Box<dyn Node>, limits: &Limits) -> Result<Self> {
+        let named = |key: Assignment| {
+            let unnamed = || Diagnostic::error("this needs a name").at(key.span).help("write `NAME = this`");
+            Ok((key.target.ok_or_else(unnamed)?, key.value))
+        };
+        Ok(Self {
+            keys: keys.into_iter().map(named).collect::<Result<_>>()?,
+            traits: block.traits(),
+            block,
+            clocks: 0..0,
+            idle: micros(limits.idle),
+            most: limits.max_keys.get().min(u32::MAX.into()) as usize,
+            is_implied: false,
+        })
+    }
+
+    fn write_key<'a>(&'a self, event: &Event<'a>, key: &mut Vec<u8>, cx: &'a Context) {
+        self.keys.iter().for_each(|(_, value)| group_key(value.eval(&cx.env(event)), key, &cx.arena));
+    }
+
+    fn add<'a>(
+        &'a self,
+        keys: &mut Keys,
+        key: &[u8],
+        hash: u32,
+        event: &Event<'a>,
+        cx: &'a Context,
+    ) -> Option<usize> {
+        if keys.slots.len() >= self.most {
+            cx.reject_event(
+                event,
+                format!("there are {} keys already; raise `--max-keys`, or lower `--idle`", self.most),
+            );
+            return None;
+        }
+        // They have been evaluated once, and have earned their warnings.
+        let (mut values, notes) = (Vec::new(), cx.notes.take());
+        self.keys.iter().for_each(|(_, value)| encode(value.eval(&cx.env(event)), &mut values));
+        cx.notes.replace(notes);
+        Some(keys.add(key, hash, &values, self.block.start()))
+    }
+
+    /// Lets `work` use one key's copy of the block, and moves its results from `own` to `out`.
+    #[inline]
+    fn visit<'a, T>(
+        &'a self,
+        keys: &mut Keys,
+        slot: usize,
+        [own, out]: [&mut Events<'a>; 2],
+        run: &mut Run<'a, '_>,
+        work: impl FnOnce(&mut State, &mut Events<'a>, &mut Run<'a, '_>) -> Result<T>,
+    ) -> Result<T> {
+        run.clocks[self.clocks.clone()].iter_mut().for_each(|clock| clock.alarm = NEVER);
+        let outcome = work(&mut *keys.slots[slot].state, own, run)?;
+        for (alarms, clock) in keys.alarms.iter_mut().zip(&run.clocks[self.clocks.clone()]) {
+            alarms.set(slot, clock.alarm);
+        }
+        for event in own.drain(..) {
+            out.push(Event { record: self.with_keys(&event, keys.slots[slot].values(), run.cx)?, ..event });
+        }
+        Ok(outcome)
+    }
+
+    fn with_keys<'a>(&'a self, event: &Event<'a>, packed: &[u8], cx: &'a Context) -> Result<Record<'a>> {
+        let (arena, mut record) = (&cx.arena, event.record);
+        let is_alert = event.schema == alert::SCHEMA;
+        if !is_alert && self.keys.iter().all(|(target, _)| target.get(record, arena).is_some()) {
+            return Ok(record);
+        }
+        let mut packed = &*arena.alloc_slice_copy(packed);
+        let values = self
+            .keys
+            .iter()
+            .map(|_| decode(&mut packed, arena))
+            .collect::<Option<Vec<_>>>()
+            .ok_or_else(damaged)?;
+        let mut front = Record::EMPTY;
+        for ((target, _), &value) in self.keys.iter().zip(&values) {
+            // An event that only passes through is not to gain a null.
+            if target.get(record, arena).is_none() && (self.traits.absorbs || !value.open(arena).is_null()) {
+                let has_root = target.segments().next().is_some_and(|root| record.position(root).is_some());
+                let place = if has_root { &mut record } else { &mut front };
+                *place = target.set(*place, value, arena);
+            }
+        }
+        let record = if front.is_empty() {
+            record
+        } else {
+            Record::collect(front.fields().chain(record.fields()), arena)
+        };
+        Ok(if is_alert { alert::with_key(record, &values, arena) } else { record })
+    }
+
+    /// Wakes the keys whose time has come, earliest first. One clock's results may move the next.
+    #[inline]
+    fn ring<'a>(
+        &'a self,
+        keys: &mut Keys,
+        [own, out]: [&mut Events<'a>; 2],
+        run: &mut Run<'a, '_>,
+    ) -> Result<()> {
+        for (index, clock) in self.clocks.clone().enumerate() {
+            while let Some(slot) = keys.alarms[index].pop(run.clocks[clock].mark) {
+                self.visit(keys, slot, [own, out], run, |state, own, run| {
+                    self.block.wake(state, Occasion::Alarm, own, run)
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn set_alarms(&self, keys: &Keys, run: &mut Run) {
+        run.clocks[self.clocks.clone()]
+            .iter_mut()
+            .zip(&keys.alarms)
+            .for_each(|(clock, alarms)| clock.alarm = alarms.next());
+    }
+
+    /// Gives every key the tick, and forgets those that are idle, after they have given what they hold.
+    fn make_round<'a>(
+        &'a self,
+        keys: &mut Keys,
+        [own, out]: [&mut Events<'a>; 2],
+        run: &mut Run<'a, '_>,
+    ) -> Result<()> {
+        let mut kept = vec![true; keys.slots.len()];
+
+        for (slot, is_kept) in kept.iter_mut().enumerate() {
+            let seen = &mut keys.slots[slot].seen;
+            *seen = if *seen == 0 { run.wall } else { *seen };
+            let is_idle = run.wall - *seen >= self.idle && run.pulse.is_live && run.pulse.is_caught_up;
+            let mut wake = |occasion| {
+                self.visit(keys, slot, [own, out], run, |state, own, run| {
+                    self.block.wake(state, occasion, own, run)
+                })
+            };
+            let holds = (self.traits.ticks || is_idle) && wake(Occasion::Tick)? == Drain::More;
+            *is_kept = holds || !is_idle;
+            while !*is_kept && wake(Occasion::End)? == Drain::More {}
+        }
+        if kept.contains(&false) {
+            keys.retain(&kept);
+        }
+        let pause = if self.traits.ticks { SECOND / 10 } else { self.idle / 8 };
+        keys.next_round = run.wall + pause.max(ROUND_PER_KEY * keys.slots.len() as Micros);
+        Ok(())
+    }
+}
+
+impl Node for Keyed {
+    fn traits(&self) -> Traits {
+        Traits { ticks: true, ..self.traits }
+    }
+
+    fn needs(&mut self, downstream: Demand) -> Demand {
+        self.block
+            .needs(Demand::every(downstream.fields))
+            .filtered(self.keys.iter().map(|(_, value)| &value.reads))
+    }
+
+    fn enrol(&mut self, timings: &mut Vec<Timing>) {
+        let first = timings.len();
+        self.block.enrol(timings);
+        self.clocks = first..timings.len();
+    }
+
+    fn unkeyed(self: Box<Self>) -> Box<dyn Node> {
+        if self.is_implied { self.block } else { self }
+    }
+
+    fn start(&self) -> Box<State> {
+        Box::new(Keys::new(self.clocks.len()))
+    }
+
+    fn save(&self, state: &mut State) -> Result<Vec<u8>> {
+        typed::<Keys>(state).save(&*self.block)
+    }
+
+    fn restore(&self, saved: &[u8]) -> Result<Box<State>> {
+        Ok(Box::new(Keys::restore(saved, &*self.block, self.clocks.len())?))
+    }
+
+    fn size(&self, state: &mut State) -> usize {
+        typed::<Keys>(state).slots.iter_mut().map(|slot| 128 + self.block.size(&mut *slot.state)).sum()
+    }
+
+    fn prepare<'a>(&'a self, events: &[Event<'a>], cx: &'a Context) -> Option<Prepared> {
+        let mut keys = Strings::with_capacity(events.len());
+        let hashes =
+            events.iter().map(|event| hash(keys.push_with(|key| self.write_key(event, key, cx)))).collect();
+        Some(Prepared::Keys(keys, hashes))
+    }
+
+    fn push<'a>(&'a self, state: &mut State, events: &mut Events<'a>, run: &mut Run<'a, '_>) -> Result<()> {
+        let (keys, mut own) = (typed::<Keys>(state), Vec::new());
+        let Some(Prepared::Keys(names, hashes)) =
+            run.prepared.take().or_else(|| self.prepare(events, run.cx))
+        else {
+            unreachable!("it has prepared keys")
+        };
+        each(events, |index, event, out| {
+            let (key, hash) = (names.get(index), hashes[index]);
+            let Some(slot) = keys.find(key, hash).or_else(|| self.add(keys, key, hash, &event, run.cx))
+            else {
+                return Ok(());
+            };
+            keys.slots[slot].seen = run.wall;
+            own.push(event);
+            self.visit(keys, slot, [&mut own, out], run, |state, own, run| self.block.push(state, own, run))?;
+            self.ring(keys, [&mut own, out], run)
+        })?;
+
+        self.set_alarms(keys, run);
+        Ok(())
+    }
+
+    fn wake<'a>(
+        &'a self,
+        state: &mut State,
+        occasion: Occasion,
+        out: &mut Events<'a>,
+        run: &mut Run<'a, '_>,
+    ) -> Result<Drain> {
+        let (keys, mut own) = (typed::<Keys>(state), Vec::new());
+        self.ring(keys, [&mut own, out], run)?;
+        if occasion == Occasion::Tick && run.wall >= keys.next_round {
+            self.make_round(keys, [&mut own, out], run)?;
+        }
+        while occasion == Occasion::End && keys.finished < keys.slots.len() && out.len() < 1024 {
+            let slot = keys.finished;
+            let drain = self.visit(keys, slot, [&mut own, out], run, |state, own, run| {
+                self.block.wake(state, occasion, own, run)
+            })?;
+            keys.finished += usize::from(drain == Drain::Finished);
+        }
+        self.set_alarms(keys, run);
+        Ok(more_if(if occasion == Occasion::End {
+            keys.finished < keys.slots.len()
+        } else {
+            !keys.slots.is_empty()
+        }))
+    }
+}
