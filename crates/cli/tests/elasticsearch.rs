@@ -18,7 +18,7 @@ const CLIENT: &str = "import json, sys, opensearchpy
 client = opensearchpy.OpenSearch(sys.argv[1], timeout=60)
 def is_ready():
     try:
-        return client.cluster.health(wait_for_status='yellow', timeout='1s')['status'] != 'red'
+        return client.cluster.health(wait_for_status='yellow')['status'] != 'red'
     except opensearchpy.TransportError:
         return False
 def documents(index):

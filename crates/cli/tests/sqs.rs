@@ -86,9 +86,11 @@ fn messages_stay_hidden_while_they_are_held_and_come_back_when_the_run_fails() {
         .ends(1, "gave up");
     assert_eq!(client.call("counts", &["q"]), "[25,0]");
     let events = parse_lines(&folder.run(&format!("from sqs {queue} --exit --meta m")).ok());
-    assert!(
-        events.len() == 25 && events.iter().all(|event| event["m"]["system"]["SentTimestamp"].is_string())
-    );
+    // moto may give one message to two polls that overlap.
+    let numbers: std::collections::BTreeSet<_> =
+        events.iter().map(|event| event["n"].as_u64().unwrap()).collect();
+    assert_eq!(numbers, (0..25).collect());
+    assert!(events.iter().all(|event| event["m"]["system"]["SentTimestamp"].is_string()));
     assert_eq!(client.call("counts", &["q"]), "[0,0]");
     folder.run(&format!("from sqs {queue}-not")).ends(1, "check the name");
 

@@ -194,7 +194,7 @@ fn it_speaks_tls_and_can_ask_for_a_certificate() {
 
 #[test]
 fn a_pipeline_that_would_keep_clients_waiting_is_refused() {
-    for rest in ["deduplicate id", "head 1", "fork { to a.parquet } | to b.json", "write csv | read csv"] {
+    for rest in ["head 1", "fork { to a.parquet } | to b.json", "write csv | read csv"] {
         Folder::new().run(&format!("from webhook :8080 | {rest}")).ends(2, "`publish TOPIC`");
     }
 }

@@ -13,7 +13,7 @@ fn a_run_goes_on_where_the_last_stopped() {
     running.says("has nothing in it yet");
     folder.append("a.json", numbered(0..2) + "{\"n\"");
     running.prints(&numbered(0..2));
-    folder.follow("a.json").wait().ends(1, "another process is following");
+    folder.follow("a.json").wait().ends(1, "another process is running");
     assert_eq!(running.stop().ends(0, ""), numbered(0..2));
 
     folder.append("a.json", ":2}\n{\n");

@@ -104,8 +104,9 @@ impl Handler<'_> {
         let program = self.fixed("bin", "the program")?;
         let (mut sink, mut previous) = (format!("to exec {}", self.word("bin", &program)?), String::new());
         for argument in self.settings.texts("args")? {
-            let option = argument.split_once('=').map_or(&*previous, |(name, _)| name);
-            let is_secret = option.starts_with('-') && names_secret(option) && pieces(&argument).len() == 1;
+            let options = [&*previous, argument.split_once('=').map_or("", |(name, _)| name)];
+            let is_secret = options.iter().any(|name| name.starts_with('-') && names_secret(name))
+                && pieces(&argument).len() == 1;
             sink += " ";
             sink += &match is_secret {
                 true => self.out.secret(&self.settings.name("args"), &argument),

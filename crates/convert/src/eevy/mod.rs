@@ -28,7 +28,7 @@ pub fn translate(mut settings: Settings, out: &mut Translation) -> Result<()> {
     }
     let handlers = handlers(&mut settings, out)?;
     for Handler { name, sink, listeners } in &handlers {
-        out.add(&format!("handler-{name}"), format!("subscribe {TOPIC}\n| {}\n| {sink}", calls(listeners)));
+        out.add(&format!("handler-{name}"), format!("subscribe {TOPIC}\n{}| {sink}", calls(listeners)));
     }
     let is_logged = settings.has("logs") && add_logs(settings.section("logs")?, &handlers, out)?;
     if handlers.is_empty() && !is_logged {
@@ -131,8 +131,9 @@ fn each_match<'c>(field: &str, choices: impl Iterator<Item = (&'c String, &'c St
 
 fn calls(listeners: &[String]) -> String {
     match listeners {
-        [only] => format!("where {}", condition(only)),
-        _ => each_match("listener", listeners.iter().zip(listeners)),
+        [only] if condition(only) == "true" => String::new(),
+        [only] => format!("| where {}\n", condition(only)),
+        _ => format!("| {}\n", each_match("listener", listeners.iter().zip(listeners))),
     }
 }
 

@@ -31,7 +31,7 @@ pub fn definition() -> OperatorDef {
         .example(
             "window 2 --every 1 { summarize mean = mean(n) } | select mean",
             "{\"n\":1}\n{\"n\":3}\n{\"n\":7}",
-            "{\"mean\":1}\n{\"mean\":2}\n{\"mean\":5}",
+            "{\"mean\":1.0}\n{\"mean\":2.0}\n{\"mean\":5.0}",
         )
 }
 

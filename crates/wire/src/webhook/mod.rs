@@ -39,8 +39,9 @@ pub fn definition() -> ConnectorDef {
 /// Takes events from HTTP requests, and answers 200 only once every sink has them safe.
 ///
 /// The body of a POST or PUT to any path is a whole input, which is JSON unless a format is given, and may be
-/// compressed. A bad record earns a 400 with the reason, and the good ones around it are still taken. Operators
-/// with state, and outputs that are finished only now and then, go behind `publish` and `subscribe`.
+/// compressed. A bad record earns a 400 with the reason, and the good ones around it are still taken. The state of
+/// operators is stored before each answer. A large one, and outputs that are finished only now and then, go behind
+/// `publish` and `subscribe`.
 #[derive(Options)]
 struct Webhook {
     /// Where to listen. With no host it is 127.0.0.1; to listen on every address, give 0.0.0.0.
