@@ -9,9 +9,12 @@ the place empty and ready. Lines are sent as they are, whereas weir also checks 
 
 import importlib
 import io
+import itertools
+import json
 import sys
 import time
 import zipfile
+from base64 import b64encode
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -247,6 +250,107 @@ class Lambda(Aws):
         count = tally.stat().st_size if tally.exists() else 0
         tally.write_bytes(b"")
         return count
+
+
+class OpenSearch(Client):
+    LIBRARY = "opensearchpy"
+
+    def send(self, lines: list[bytes]) -> None:
+        client = self.library.OpenSearch(f"http://127.0.0.1:{self.port}", timeout=120)
+        documents = (line.decode() for line in lines)
+        self.library.helpers.bulk(
+            client, documents, index=PLACE, chunk_size=10_000, max_chunk_bytes=5 << 20
+        )
+
+    def drain(self) -> int:
+        client = self.library.OpenSearch(f"http://127.0.0.1:{self.port}", timeout=120)
+        client.cluster.health(wait_for_status="yellow")
+        client.indices.refresh(index=PLACE, ignore_unavailable=True)
+        count = int(client.count(index=PLACE, ignore_unavailable=True)["count"])
+        client.indices.delete(index=PLACE, ignore_unavailable=True)
+        client.indices.create(index=PLACE)
+        return count
+
+
+class Etcd(Client):
+    """It uses the same JSON gateway as weir."""
+
+    LIBRARY = "requests"
+
+    def send(self, lines: list[bytes]) -> None:
+        session, numbers = self.library.Session(), itertools.count()
+        for batch in batches(lines, 128):
+            pairs = ((b"weir/%09d" % next(numbers), line) for line in batch)
+            puts = [
+                {"key": b64encode(key).decode(), "value": b64encode(value).decode()}
+                for key, value in pairs
+            ]
+            body = {"success": [{"requestPut": put} for put in puts]}
+            session.post(f"http://127.0.0.1:{self.port}/v3/kv/txn", json=body).raise_for_status()
+
+    def drain(self) -> int:
+        every = {"key": "AA==", "range_end": "AA=="}
+        answer = self.library.post(f"http://127.0.0.1:{self.port}/v3/kv/deleterange", json=every)
+        return int(answer.json().get("deleted", 0))
+
+
+class Tallied(Client):
+    def drain(self) -> int:
+        time.sleep(0.5)
+        count = Path("tally").stat().st_size
+        Path("tally").write_bytes(b"")
+        return count
+
+
+class Logstash(Tallied):
+    LIBRARY = "socket"
+
+    def send(self, lines: list[bytes]) -> None:
+        for batch in batches(lines, 8000):
+            with self.library.create_connection(("127.0.0.1", self.port)) as connection:
+                connection.sendall(b"\n".join([*batch, b""]))
+                connection.shutdown(self.library.SHUT_WR)
+                connection.recv(1)
+
+
+class Fluent(Tallied):
+    """The library sends events one by one, and waits for no acknowledgement."""
+
+    LIBRARY = "fluent.sender"
+
+    def send(self, lines: list[bytes]) -> None:
+        with self.library.FluentSender(PLACE, "127.0.0.1", self.port) as sender:
+            for line in lines:
+                sender.emit(None, json.loads(line))
+
+
+class Splunk(Tallied):
+    LIBRARY = "requests"
+
+    def send(self, lines: list[bytes]) -> None:
+        session = self.library.Session()
+        for batch in batches(lines, 1500):
+            body = b"".join(b'{"event":%s}\n' % line for line in batch)
+            session.post(f"http://127.0.0.1:{self.port}/", data=body).raise_for_status()
+
+
+class Http(Tallied):
+    LIBRARY = "requests"
+
+    def send(self, lines: list[bytes]) -> None:
+        session = self.library.Session()
+        for line in lines:
+            url = f"http://127.0.0.1:{self.port}/{json.loads(line)['event_type']}"
+            session.post(url, data=line).raise_for_status()
+
+
+class Exec(Tallied):
+    LIBRARY = "subprocess"
+
+    def send(self, lines: list[bytes]) -> None:
+        for line in lines:
+            command = ["sh", "-c", "printf . >>tally"]
+            self.library.run(command, input=line, capture_output=True, timeout=60, check=True)
 
 
 def main(name: str, port: str, file: str = "") -> None:

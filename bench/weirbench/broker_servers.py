@@ -1,12 +1,13 @@
 """The brokers and emulators of `scripts/services`, on loopback. Each gives its port."""
 
 import os
+import shutil
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from .common import CACHE, BenchError
+from .common import CACHE, PACKAGE, BenchError
 from .servers import installed, listening
 
 
@@ -63,8 +64,7 @@ def mosquitto(folder: Path) -> AbstractContextManager[int]:
 def rabbitmq(folder: Path) -> Iterator[int]:
     (folder / "plugins").write_text("[].")
     (folder / "rabbitmq.conf").write_text("distribution.listener.interface = 127.0.0.1\n")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        own_port = probe.getsockname()[1]
+    own_port = _free_port()
     epmd = service("brokers/bin/epmd")
     with (
         run(folder, epmd, "-address", "127.0.0.1", "-port", "{port}") as names,
@@ -111,3 +111,44 @@ def kinesalite(folder: Path) -> AbstractContextManager[int]:
     )
     module = service("kinesalite/node_modules/kinesalite")
     return run(folder, installed("node", "Node.js"), "-e", start, module)
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def etcd(folder: Path) -> AbstractContextManager[int]:
+    own, peers = "http://127.0.0.1:{port}", f"http://127.0.0.1:{_free_port()}"
+    urls = ["--listen-client-urls", own, "--advertise-client-urls", own]
+    return run(folder, service("etcd/bin/etcd"), *urls, "--listen-peer-urls", peers)
+
+
+def opensearch(folder: Path) -> AbstractContextManager[int]:
+    """It refuses to run as root, so root runs it as another user of a namespace of its own."""
+    home = Path(service("opensearch"))
+    (home / "libexec/opensearch/plugins").mkdir(exist_ok=True)
+    options = shutil.copytree(home / "libexec/opensearch/config", folder / "config") / "jvm.options"
+    options.write_text(options.read_text().replace("logs/", f"{folder}/"))
+    settings = (
+        f"network.host=127.0.0.1 http.port={{port}} transport.port={_free_port()} "
+        f"discovery.type=single-node path.data={folder}/data path.logs={folder}/logs "
+        "cluster.routing.allocation.disk.threshold_enabled=false"
+    )
+    return run(
+        folder,
+        *["unshare", "--map-user=1000"] * (os.geteuid() == 0),
+        str(home / "bin/opensearch"),
+        *(f"-E{setting}" for setting in settings.split()),
+        OPENSEARCH_JAVA_HOME=str(home / "lib/jvm"),
+        OPENSEARCH_JAVA_OPTS="-Djava.net.preferIPv4Stack=true",
+        OPENSEARCH_PATH_CONF=str(folder / "config"),
+        OPENSEARCH_TMPDIR=str(folder),
+    )
+
+
+def tally(protocol: str) -> Callable[[Path], AbstractContextManager[int]]:
+    script = str(PACKAGE / "tally_server.py")
+    return lambda folder: run(
+        folder, service("python/bin/python"), "-I", script, protocol, "{port}"
+    )

@@ -55,6 +55,36 @@ SINKS = [
     Sink("SQS", servers.ministack, "sqs http://{at}/000000000000/bench", "Sqs", "boto3", 20_000),
     Sink("Kinesis", servers.kinesalite, f"kinesis bench {_AT}", "Kinesis", "boto3", 50_000),
     Sink("Lambda", servers.ministack, f"lambda bench --jobs 16 {_AT}", "Lambda", "boto3", 500),
+    Sink(
+        "OpenSearch",
+        servers.opensearch,
+        "opensearch {at} --index bench",
+        "OpenSearch",
+        "opensearch-py",
+        50_000,
+    ),
+    Sink("etcd", servers.etcd, "etcd {at}", "Etcd", "requests", 30_000),
+    Sink("Logstash", servers.tally("lines"), "logstash {at}", "Logstash", "socket", 500_000),
+    Sink("Fluent", servers.tally("forward"), "fluent {at}", "Fluent", "fluent-logger", 200_000),
+    Sink(
+        "Splunk", servers.tally("http"), "splunk {at} --token bench", "Splunk", "requests", 300_000
+    ),
+    Sink(
+        "HTTP, each event",
+        servers.tally("http"),
+        "http {at}/${event_type}",
+        "Http",
+        "requests",
+        5_000,
+    ),
+    Sink(
+        "A program",
+        servers.tally("lines"),
+        'exec sh "-c" "printf . >>tally"',
+        "Exec",
+        "subprocess",
+        2_000,
+    ),
 ]
 
 

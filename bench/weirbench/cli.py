@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from . import brokers, buckets, node, probes, report, store, syslog_tcp, topics
+from . import brokers, buckets, kafka, keys, node, probes, report, store, syslog_tcp, topics
 from .common import CACHE, BenchError, progress
 from .contestants import ClickHouse, Contestant, DuckDb, Tenzir, Weir
 from .extra_jobs import CORPUS_JOBS, EXTRA_JOBS
@@ -145,6 +145,8 @@ def _parse_arguments() -> argparse.Namespace:
         ("--topics", topics.measure, "race NATS JetStream over a topic, and load a webhook"),
         ("--node", node.measure, "measure 500 idle pipelines, and memory under a 5 GB backlog"),
         ("--buckets", buckets.measure, "race DuckDB from S3, and follow 100,000 objects"),
+        ("--kafka", kafka.measure, "compare the processor time of Kafka with that of kcat"),
+        ("--keys", keys.measure, "measure the memory of a million keys"),
         ("--brokers", brokers.measure, "race the Python client of each service that has a sink"),
     ]:
         add(flag, dest="special", action="store_const", const=measure, help=f"instead, {purpose}")

@@ -50,7 +50,28 @@ def _copy_job(name: str, title: str, source: inputs.Input) -> Job:
 
 _TO_CSV = "timestamp, event_type, src_ip, dest_port"
 
+_SUMS = "summarize n = count(), bytes = sum(flow.bytes_toserver)"
+_WINDOW = Job(
+    "window",
+    "Windows: count and sum by address, each minute",
+    inputs.EVE,
+    weir=f"by src_ip {{ window 1min {{ {_SUMS} }} }} | drop window_start, window_end",
+    tenzir=(
+        TENZIR_JSON_IN_ORDER,
+        "window size=1min, on=time(timestamp), tolerance=10s "
+        "{ summarize src_ip, n = count(), bytes = sum(flow?.bytes_toserver?) }",
+    ),
+    grouped=True,
+)
+
 EXTRA_JOBS = [
+    _WINDOW,
+    replace(
+        _WINDOW,
+        name="window-per-key",
+        title="Windows: the same, with a copy of the block for each key",
+        weir=_WINDOW.weir.replace("{ window", "{ where true | window"),
+    ),
     _refiltered(
         "json-spaced",
         "Filter: JSON with spaces",

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from .common import BenchError
 
-PATIENCE_SECONDS = 20
+PATIENCE_SECONDS = 90
 
 # Gets the port and a folder to work in, and gives the command that listens.
 Server = Callable[[int, Path], list[str]]

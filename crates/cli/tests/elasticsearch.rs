@@ -25,7 +25,7 @@ def documents(index):
     if not is_ready() or not client.indices.exists(index=index):
         return ''
     client.indices.refresh(index=index)
-    hits = client.search(index=index, size=10000, sort='_id')['hits']['hits']
+    hits = client.search(index=index, size=10000, body={'sort': {'_id': {'unmapped_type': 'keyword'}}})['hits']['hits']
     return ''.join(json.dumps(hit['_source'], separators=(',', ':')) + '\\n' for hit in hits)
 def take(index):
     return (documents(index), client.indices.delete(index=index, ignore_unavailable=True))[0]

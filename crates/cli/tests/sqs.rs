@@ -71,7 +71,8 @@ fn the_source_keeps_the_contract() {
 
 #[test]
 fn messages_stay_hidden_while_they_are_held_and_come_back_when_the_run_fails() {
-    let Some(Emulator { server, client }) = &Emulator::moto(SCRIPT) else { return };
+    // Not moto, where deletions that overlap undo each other.
+    let Some(Emulator { server, client }) = &Emulator::ministack(SCRIPT) else { return };
     let (folder, queue) = (Folder::new(), client.call("queue", &["q"]));
     client.call("put", &["q", &numbered(0..25)]);
     let held = folder.launch(&format!("from sqs {queue} --visibility 3s | head 26"));
@@ -86,10 +87,9 @@ fn messages_stay_hidden_while_they_are_held_and_come_back_when_the_run_fails() {
         .ends(1, "gave up");
     assert_eq!(client.call("counts", &["q"]), "[25,0]");
     let events = parse_lines(&folder.run(&format!("from sqs {queue} --exit --meta m")).ok());
-    // moto may give one message to two polls that overlap.
-    let numbers: std::collections::BTreeSet<_> =
-        events.iter().map(|event| event["n"].as_u64().unwrap()).collect();
-    assert_eq!(numbers, (0..25).collect());
+        let mut numbers: Vec<_> = events.iter().map(|event| event["n"].as_u64().unwrap()).collect();
+    numbers.sort_unstable();
+    assert_eq!(numbers, Vec::from_iter(0..25));
     assert!(events.iter().all(|event| event["m"]["system"]["SentTimestamp"].is_string()));
     assert_eq!(client.call("counts", &["q"]), "[0,0]");
     folder.run(&format!("from sqs {queue}-not")).ends(1, "check the name");
