@@ -14,7 +14,8 @@ use crate::support::services::{Server, free_port, program};
 use crate::support::web::{Web, answer};
 use crate::support::{numbered, parse_lines, wait_for};
 
-const CLIENT: &str = "import json, sys, opensearchpy
+const CLIENT: &str = "import json, sys, warnings, opensearchpy
+warnings.simplefilter('ignore')
 client = opensearchpy.OpenSearch(sys.argv[1], timeout=60)
 def is_ready():
     try:

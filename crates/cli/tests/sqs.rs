@@ -87,7 +87,7 @@ fn messages_stay_hidden_while_they_are_held_and_come_back_when_the_run_fails() {
         .ends(1, "gave up");
     assert_eq!(client.call("counts", &["q"]), "[25,0]");
     let events = parse_lines(&folder.run(&format!("from sqs {queue} --exit --meta m")).ok());
-        let mut numbers: Vec<_> = events.iter().map(|event| event["n"].as_u64().unwrap()).collect();
+    let mut numbers: Vec<_> = events.iter().map(|event| event["n"].as_u64().unwrap()).collect();
     numbers.sort_unstable();
     assert_eq!(numbers, Vec::from_iter(0..25));
     assert!(events.iter().all(|event| event["m"]["system"]["SentTimestamp"].is_string()));

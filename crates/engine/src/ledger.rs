@@ -205,6 +205,8 @@ impl Ledger {
         if std::mem::take(&mut self.has_news) {
             let checkpoint =
                 Checkpoint { states: std::mem::take(&mut outcome.states), positions: self.positions.clone() };
+            let size = checkpoint.states.iter().map(|(_, state)| state.len() as u64).sum();
+            shared.state_size.store(size, Relaxed);
             let is_full = self.waiting.len() == 2;
             let mut owed =
                 self.waiting.pop_back_if(|_| is_full).map(|earlier| earlier.owed).unwrap_or_default();

@@ -46,6 +46,9 @@ pub(crate) struct Shared {
     pub stored: Mutex<Stored>,
     /// A barrier would have something to settle.
     pub is_unsettled: AtomicBool,
+    /// The bytes of the operators' states in the last checkpoint.
+    pub state_size: AtomicU64,
+
     /// The workers have ended, and the outputs are being committed.
     pub is_committing: AtomicBool,
     /// It is dropped last, which tells [`super::Remains`] that the rest is gone.
@@ -143,6 +146,8 @@ impl Shared {
             bookmarks: bookmarks.map(Mutex::new),
             stored: Mutex::new(stored.unwrap_or_default()),
             is_unsettled: false.into(),
+            state_size: 0.into(),
+
             is_committing: false.into(),
             endings,
             plan,

@@ -11,8 +11,10 @@ use super::{Ending, Progress, Shared};
 use crate::input::Work;
 use crate::probe::Pace;
 
-/// Saving the states of operators is costly, so it is not done at every tick.
-const TICKS_PER_CHECKPOINT: u32 = 10;
+/// Saving the states of operators is costly, so it is not done at every tick, and less often the larger they are.
+fn ticks_per_checkpoint(state_size: u64) -> u64 {
+    (state_size / (512 << 10)).clamp(10, 300)
+}
 
 /// How long a source may take to hand over what it has received, once the run is told to stop.
 const DRAINING: Duration = Duration::from_secs(3);
@@ -25,7 +27,7 @@ impl Shared {
         mut progress: impl FnMut(Progress),
     ) -> Result<Ending> {
         let (mut left, mut trickle) = (self.segments.len(), Trickle::default());
-        let mut ticks = (0..TICKS_PER_CHECKPOINT).cycle();
+        let mut ticks = 0;
         loop {
             if let Ok((segment, outcome)) = ended.recv_timeout(self.settings.tick) {
                 outcome?;
@@ -51,7 +53,9 @@ impl Shared {
             if left == 0 {
                 return Ok(Ending::Complete);
             }
-            let is_due = ticks.next() == Some(0) && self.is_unsettled.load(Relaxed);
+            let is_due = ticks == 0 && self.is_unsettled.load(Relaxed);
+            ticks =
+                if ticks + 1 < ticks_per_checkpoint(self.state_size.load(Relaxed)) { ticks + 1 } else { 0 };
             let is_barrier = self.wants_barriers() && (is_due || self.is_stateless());
             let tick = |running: &Running| {
                 running.intake.tick(if is_barrier { Work::Barrier } else { Work::Tick }, self.settings.tick)
