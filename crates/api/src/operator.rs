@@ -61,6 +61,10 @@ pub struct Facts {
     pub absorbs: bool,
     /// Its state is stored whatever the source. A run that is stopped leaves it there, unfinished, for the next.
     pub resumes: bool,
+    /// It holds nothing between batches that a checkpoint stores or an acknowledgement waits for.
+    pub stateless: bool,
+    /// It never takes its turn, and so runs on every core.
+    pub parallel: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,7 @@
 //! Compiling a program: constants, the user's own operators, and each call's steps.
 
 use std::cell::{Cell, RefCell};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::ast::{self, ArgKind, Declaration, ExprKind};
@@ -22,6 +23,8 @@ pub struct Compiled {
     /// For each operator that is used inside one of the user's own, in order: its span, and then those of the
     /// calls that have led to it.
     pub expansions: Vec<Vec<Span>>,
+    /// The files and folders that hold code which the pipeline runs.
+    pub files: Vec<PathBuf>,
 }
 
 pub fn compile(text: &str, registry: &Registry, secrets: &Secrets) -> Result<Compiled> {
@@ -62,6 +65,7 @@ fn compile_program<'s>(program: &'s ast::Program, shared: &'s Shared<'s>) -> Res
         watches: shared.watches.take(),
         reads_schema: shared.reads_schema.get(),
         expansions: shared.expansions.take(),
+        files: shared.files.take(),
     })
 }
 
@@ -79,6 +83,7 @@ pub(crate) struct Shared<'s> {
     pub reads_schema: Cell<bool>,
     expansions: RefCell<Vec<Vec<Span>>>,
     routes: Routes,
+    files: RefCell<Vec<PathBuf>>,
     stages: Cell<usize>,
     terms: Cell<usize>,
     depth: Cell<usize>,
@@ -95,6 +100,7 @@ impl<'s> Shared<'s> {
             reads_schema: Cell::new(false),
             expansions: RefCell::default(),
             routes: Routes::default(),
+            files: RefCell::default(),
             stages: zero(),
             terms: zero(),
             depth: zero(),
@@ -142,6 +148,11 @@ impl<'s> Scope<'s> {
 
     pub fn registry(&self) -> &'s Registry {
         self.shared.registry
+    }
+
+    /// Makes a node start the pipeline anew when one of these files, or one in these folders, is saved.
+    pub fn depend_on(&self, paths: &[PathBuf]) {
+        self.shared.files.borrow_mut().extend_from_slice(paths);
     }
 
     /// Compiles a program that weir ships, as if all of it stood at `span`. It sees none of the user's

@@ -48,6 +48,11 @@ impl Scope<'_> {
         }
     }
 
+    /// The secrets so far, for a part that writes to the log by itself.
+    pub fn secrets(&self) -> Secrets {
+        Secrets { values: self.shared.secrets.values.lock().clone().into(), ..Secrets::default() }
+    }
+
     /// Keeps the credentials of a URL out of every message, also where they stand alone.
     pub fn conceal_url(&self, url: &str) {
         credentials(url).into_iter().for_each(|place| self.conceal(&url[place]));
@@ -104,7 +109,7 @@ impl Secrets {
         let (mut places, mut previous, mut in_connector) = (self.places.lock(), "", false);
         for (start, word) in words(pipeline) {
             in_connector =
-                word != "|" && (in_connector || ["from", "to", "load", "save"].contains(&previous));
+                word != "|" && (in_connector || ["from", "to", "load", "save", "module"].contains(&previous));
             let mut found = credentials(word);
             if in_connector {
                 let (name, value) = word.split_at(word.find([':', '=']).unwrap_or(word.len()));

@@ -33,6 +33,7 @@ pub fn registry() -> Registry {
             .chain(weir_packets::operators())
             .chain(weir_columnar::operators())
             .chain(weir_topic::operators())
+            .chain(weir_modules::operators())
             .collect(),
         connectors: weir_connectors::connectors()
             .into_iter()
@@ -42,6 +43,7 @@ pub fn registry() -> Registry {
             .chain(weir_aws::connectors())
             .chain(weir_brokers::connectors())
             .chain(weir_handlers::connectors())
+            .chain(weir_modules::connectors())
             .collect(),
         formats: weir_formats::formats()
             .into_iter()

@@ -229,7 +229,8 @@ impl<'a> Pass<'a> {
                     Phase::Failed
                 });
         }
-        if matches!(self.moment, Moment::Barrier(_)) && self.shared.keeps_checkpoints() {
+        let is_stored = self.shared.keeps_checkpoints() && !plan.operator.facts().stateless;
+        if matches!(self.moment, Moment::Barrier(_)) && is_stored {
             match plan.operator.save(&mut *held.state) {
                 Ok(state) => self.outcome.states.push((
                     self.shared.plan.stages[stage].state_key(&self.shared.settings).to_owned(),

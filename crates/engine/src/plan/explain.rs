@@ -47,6 +47,7 @@ impl Plan {
                 Action::Ordered(ordered) if ordered.operator.facts().needs_end => {
                     "in order; waits for the end".to_owned()
                 }
+                Action::Ordered(ordered) if ordered.operator.facts().parallel => "on all threads".to_owned(),
                 Action::Ordered(_) => "in order".to_owned(),
                 Action::Sink(sink) => {
                     let codec = sink

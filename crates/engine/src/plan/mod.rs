@@ -7,6 +7,7 @@ mod explain;
 mod split;
 mod stubs;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use bridge::Bridge;
@@ -31,6 +32,8 @@ pub struct Plan {
     reads_schema: bool,
     /// See [`weir_api::Compiled::expansions`].
     expansions: Vec<Vec<Span>>,
+    /// See [`weir_api::Compiled::files`].
+    pub files: Vec<PathBuf>,
     /// The pipeline without its connector, and with stars for the secrets that it spells out.
     pub(crate) without_source: String,
 }
@@ -89,6 +92,12 @@ pub(crate) enum Action {
     Sink(SinkPlan),
 }
 
+impl Action {
+    pub fn has_state(&self) -> bool {
+        matches!(self, Self::Ordered(ordered) if !ordered.operator.facts().stateless)
+    }
+}
+
 pub(crate) struct Ordered {
     pub operator: Box<dyn AnyOperator>,
     /// When it is done, the stages after it see the end at once. Not so inside an `if`, where the order in
@@ -138,6 +147,7 @@ impl Plan {
             watches: compiled.watches,
             reads_schema: compiled.reads_schema,
             expansions: compiled.expansions,
+            files: compiled.files,
             endless,
         })
     }

@@ -29,6 +29,7 @@ pub(crate) struct Shared {
     /// By stage.
     gates: Vec<StageGate>,
     pub has_sinks: bool,
+    has_state: bool,
     /// The input trickles, so sinks show what they have at every tick.
     pub is_live: AtomicBool,
     /// A source waits to hear that its events are safe.
@@ -91,11 +92,12 @@ impl Shared {
             let stage = &plan.stages[node.stage];
             gates[node.stage] = match &node.action {
                 Action::Ordered(ordered) => {
-                    let state = match saved.iter().position(|(key, _)| key == stage.state_key(&settings)) {
+                    let is_own = |key: &str| node.action.has_state() && key == stage.state_key(&settings);
+                    let state = match saved.iter().position(|(key, _)| is_own(key)) {
                         Some(index) if index == 0 || !must_fit => {
                             ordered.operator.restore(&saved.remove(index).1)?
                         }
-                        _ if must_fit => return Err(mismatch()),
+                        _ if must_fit && node.action.has_state() => return Err(mismatch()),
                         _ => ordered.operator.start(),
                     };
                     StageGate::Operator(Gate::new(Held { state, phase: Phase::Running }).into())
@@ -132,6 +134,7 @@ impl Shared {
         Ok(Self {
             segments: running.collect::<Result<_>>()?,
             has_sinks: gates.iter().any(|gate| matches!(gate, StageGate::Sink(_))),
+            has_state: plan.nodes().iter().any(|node| node.action.has_state()),
             gates,
             is_live: plan.segments[0].facts.endless.into(),
             owes_acks: false.into(),
@@ -195,7 +198,7 @@ impl Shared {
     }
 
     pub(super) fn is_stateless(&self) -> bool {
-        self.gates.iter().all(|gate| !matches!(gate, StageGate::Operator(_)))
+        !self.has_state
     }
 
     /// Whether the run settles what it has done as it goes, rather than at its end.

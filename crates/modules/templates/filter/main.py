@@ -1,0 +1,10 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from weir import Context, Event, Result
+
+
+def handler(event: Event, context: Context) -> Result:
+    return None if event.get("level") == context.config["level"] else event

@@ -1,0 +1,5 @@
+config-groups:
+  default:
+    prefix:
+      help: What stands before each message
+      default: "got"

@@ -1,0 +1,3 @@
+module custom-file-go
+
+go 1.23

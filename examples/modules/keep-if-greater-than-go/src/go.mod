@@ -1,0 +1,3 @@
+module keep-if-greater-than-go
+
+go 1.23

@@ -1,0 +1,1 @@
+../../../../crates/modules/shims/weir.go

@@ -1,0 +1,4 @@
+exports.create =
+  ({ threshold }) =>
+  (event) =>
+    event.metric !== null && event.metric > threshold ? event : null;
