@@ -4,7 +4,7 @@ use std::io::{self, BufReader};
 use std::sync::Arc;
 
 use crate::{
-    AggregateDef, Args, Compressor, FunctionDef, Grammar, Kind, Operator, Options, Param, Reader, Result,
+    AggregateDef, Args, Compressor, Context, Diagnostic, json, read_whole, FunctionDef, Grammar, Kind, Operator, Options, Param, Reader, Result,
     Scope, Source, Step, Stream, Target, Transform, Value, Writer,
 };
 
@@ -155,6 +155,21 @@ impl Registry {
 
     pub fn format(&self, name: &str) -> Option<&FormatDef> {
         self.formats.iter().find(|format| format.name == name)
+    }
+
+    /// One document of settings. A text with nothing but comments is an empty one.
+    pub fn yaml_as_json(&self, text: &str) -> Result<String> {
+        let text = text.trim_start_matches('\u{feff}');
+        if text.lines().map(str::trim).all(|line| line.is_empty() || line == "---" || line.starts_with('#')) {
+            return Ok("{}".into());
+        }
+        let yaml = self.format("yaml").and_then(|format| format.reader.as_ref());
+        let reader = yaml.ok_or_else(|| Diagnostic::error("there is no YAML reader"))?.with_defaults(self)?;
+        let cx = Context::new(usize::MAX);
+        let record = read_whole(&*reader, text, &cx).map_err(|reason| {
+            Diagnostic::error(reason.unwrap_or_else(|| "it must be one document of settings".into()))
+        })?;
+        Ok(json::to_string(Value::Record(record)))
     }
 
     /// The format and codec that a name such as `day.csv.gz` or `day.json.1` implies.

@@ -17,7 +17,7 @@ pub fn stamp(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> u64 {
     for path in paths {
         let entries = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
         for entry in entries.filter_entry(counts).flatten() {
-            if let Some(file) = entry.metadata().ok().filter(|found| found.is_file()) {
+            if let Some(file) = entry.path().metadata().ok().filter(|found| found.is_file()) {
                 (entry.path(), file.ino(), file.size(), file.ctime(), file.ctime_nsec()).hash(&mut hasher);
             }
         }

@@ -46,6 +46,9 @@ pub enum Command {
     Convert(crate::convert::Convert),
     /// Runs a stack's tests
     Test(crate::stacks::Which),
+    /// Makes or tests a module: code of your own for a pipeline
+    #[command(subcommand)]
+    Module(crate::modules::Action),
     /// Shows dead letters, or sends them through a pipeline again
     #[command(subcommand)]
     Rejects(crate::rejects::Action),

@@ -3,6 +3,7 @@
 mod arguments;
 mod console;
 mod convert;
+mod modules;
 pub mod reference;
 mod rejects;
 mod running;
@@ -62,11 +63,16 @@ fn families() -> Vec<(&'static str, &'static [&'static weir_api::FunctionDef])> 
 }
 
 pub fn main() -> ExitCode {
+    main_with(registry())
+}
+
+/// The whole command, for a program that adds parts of its own to [`registry`].
+pub fn main_with(registry: Registry) -> ExitCode {
     let Arguments { command, input, options } = Arguments::parse();
     if let Some(zone) = &options.timezone {
         weir_api::time::set_default_zone(zone.clone());
     }
-    let registry = Arc::new(registry());
+    let registry = Arc::new(registry);
     let status = match command {
         None => plan(&input, &registry).map(|(plan, console)| running::run(plan, console, &options)),
         Some(Command::Explain(input)) => {
@@ -80,6 +86,7 @@ pub fn main() -> ExitCode {
         Some(Command::Serve(serve)) => stacks::serve(serve, &options, registry),
         Some(Command::Convert(convert)) => convert::run(convert, registry),
         Some(Command::Test(which)) => stacks::test(which, &options, registry),
+        Some(Command::Module(action)) => modules::run(action, &options, registry),
         Some(Command::Rejects(action)) => rejects::run(action, &options),
         Some(Command::Topics(action)) => Ok(topics::run(&action, &options)),
         Some(Command::Help { name }) => match reference::help(name.as_deref(), &registry) {

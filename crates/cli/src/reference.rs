@@ -78,6 +78,10 @@ fn entries(registry: &Registry) -> Vec<Entry> {
             members.iter().map(|def| function(family, def.name, def.signature(), def.doc, def.examples)),
         );
     }
+    let own: Vec<_> = (registry.functions.iter())
+        .filter(|def| !all.iter().any(|entry| entry.page == "functions" && entry.name == def.name))
+        .collect();
+    all.extend(own.iter().map(|def| function("Your own", def.name, def.signature(), def.doc, def.examples)));
     all.extend(
         registry
             .aggregates

@@ -25,12 +25,6 @@ pub struct Which {
     pub environment: Environment,
 }
 
-impl Which {
-    pub fn of(folder: PathBuf) -> Self {
-        Self { folder, environment: Environment { env: None } }
-    }
-}
-
 #[derive(Args)]
 pub struct Environment {
     /// Uses the variables of this environment in the stack's weir.yaml
@@ -62,7 +56,7 @@ enum LogFormat {
     Json,
 }
 
-fn show(problems: &[Problem]) -> u8 {
+pub fn show(problems: &[Problem]) -> u8 {
     problems.iter().for_each(|problem| Console::default().say(&problem.rendered));
     BAD_USAGE
 }
@@ -100,9 +94,14 @@ pub fn test(which: Which, options: &Options, registry: Arc<Registry>) -> Result<
         let help = "add tests/PIPELINE.test; a stack from `weir new DIR` has one to copy";
         return Err(refuse(&Diagnostic::error("the stack has no tests").help(help)));
     }
-    let mut failures = 0;
-    for case in &cases {
-        let outcome = case.run(&stack, &settings(options));
+    Ok(tell(cases.iter().map(|case| (case, case.run(&stack, &settings(options))))))
+}
+
+/// Prints each case's outcome as it comes, and returns the exit status.
+pub fn tell<'c>(outcomes: impl Iterator<Item = (&'c testing::Case, Result<(), String>)>) -> u8 {
+    let (mut passes, mut failures) = (0, 0);
+    for (case, outcome) in outcomes {
+        passes += usize::from(outcome.is_ok());
         failures += usize::from(outcome.is_err());
         let text = match outcome {
             Ok(()) => format!("ok      {}\n", case.heading),
@@ -110,8 +109,8 @@ pub fn test(which: Which, options: &Options, registry: Arc<Registry>) -> Result<
         };
         print(text.as_bytes());
     }
-    let status = print(format!("{} passed, {failures} failed\n", cases.len() - failures).as_bytes());
-    Ok(if failures > 0 { FAILED } else { status })
+    let status = print(format!("{passes} passed, {failures} failed\n").as_bytes());
+    if failures > 0 { FAILED } else { status }
 }
 
 pub fn serve(serve: Serve, options: &Options, registry: Arc<Registry>) -> Result<u8, u8> {
@@ -140,6 +139,7 @@ pub fn serve(serve: Serve, options: &Options, registry: Arc<Registry>) -> Result
     let is_json =
         serve.log_format.map_or(!std::io::stderr().is_terminal(), |format| format == LogFormat::Json);
     let log = Log::new(level, is_json, translation.logging.books).map_err(|error| refuse(&error))?;
+    weir_modules::set_log(move |line| log.say(Level::Info, None, line));
     let (listen, stop_within, letters) = (serve.listen, serve.stop_timeout, crate::rejects::visit_all);
     let served = weir_node::serve(
         folder,

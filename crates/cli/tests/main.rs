@@ -27,6 +27,7 @@ mod lambda;
 mod messages;
 mod mirabelle;
 mod mqtt;
+mod modules;
 mod nic;
 mod node;
 mod node_api;

@@ -50,6 +50,7 @@ fn every_part_has_a_summary_and_examples_that_run() {
         let has_example = !examples.is_empty() || !remote.is_empty();
         assert!(has_summary && has_example, "the {kind} {name} lacks a summary or an example");
         let folder = Folder::new();
+        std::os::unix::fs::symlink(project().join("examples/modules"), folder.path("modules")).unwrap();
         remote.iter().for_each(|pipeline| _ = folder.feed(&["check", pipeline], "").ok());
         for Example { pipeline, input, output } in examples {
             assert_eq!(folder.feed(&[pipeline], line(input)).ends(0, ""), line(output), "{pipeline}");

@@ -2,9 +2,10 @@
 
 mod blob_to_queue;
 mod eevy;
+pub mod furnace;
 mod settings;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde_json::{Map, Value};
@@ -19,6 +20,8 @@ pub struct Translation {
     pub secrets: Vec<Secret>,
     /// What the user should know about how it runs.
     pub notes: Vec<String>,
+    /// The folders of the modules that the pipelines use.
+    pub modules: BTreeSet<PathBuf>,
     pub logging: Logging,
     /// Saving the file is not to reload it.
     pub is_fixed: bool,

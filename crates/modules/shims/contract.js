@@ -80,10 +80,19 @@ function registry() {
 
 /** Furnace's batch hooks take Kinesis records. */
 function furnaceBatch(code, context) {
-  const records = (events) =>
-    events.map((event) => ({ kinesis: { data: Buffer.from(JSON.stringify(event)).toString("base64") } }));
-  if (code.unpackAndProcess) return (events) => code.unpackAndProcess(records(events));
-  return code.receive && (async (events) => (await code.receive([records(events), context]))[0].events);
+  if (!code.unpackAndProcess && !code.receive) return undefined;
+  let pack = Buffer.from;
+  const give = async (events) => {
+    const records = events.map((event) => ({ kinesis: { data: pack(JSON.stringify(event)).toString("base64") } }));
+    return code.unpackAndProcess ? code.unpackAndProcess(records) : (await code.receive([records, context]))[0].events;
+  };
+  return (events) =>
+    give(events).catch((error) => {
+      // A tap for compressed records unpacks them itself, but weir has done that when it read them.
+      if (error?.code !== "Z_DATA_ERROR" || pack !== Buffer.from) throw error;
+      pack = require("node:zlib").gzipSync;
+      return give(events);
+    });
 }
 
 /** The calls that weir makes, for a module's exports. */

@@ -77,15 +77,15 @@ pub struct Manifest {
     /// With no links in it.
     pub folder: PathBuf,
     /// What messages call the folder.
-    pub(crate) shown: PathBuf,
+    pub shown: PathBuf,
     /// The script or program.
     pub(crate) entry: PathBuf,
     pub(crate) arguments: Vec<String>,
     pub(crate) runtime: Runtime,
     /// It has no manifest and no `config.yaml`.
-    pub(crate) is_lone: bool,
+    pub is_lone: bool,
     pub(crate) parallel: bool,
-    pub(crate) endless: bool,
+    pub endless: bool,
     pub(crate) hosts: Vec<String>,
     pub(crate) timeout: Duration,
     pub(crate) memory: usize,

@@ -53,8 +53,8 @@ impl Sink for Output {
         }
     }
 
-    fn attempts(&self) -> Option<u64> {
-        Some(3)
+    fn attempts(&self) -> u64 {
+        3
     }
 
     fn send(&self, messages: &[Message]) -> Result<Vec<Refusal>, Fault> {
@@ -64,7 +64,7 @@ impl Sink for Output {
             Err(Failure { reason, is_outage: true }) | Ok(Err(Failure { reason, is_outage: true })) => Err(Fault::retry(reason)),
             Err(failure) => Err(Fault::Fatal(failure.into())),
             Ok(Err(Failure { reason, .. })) if messages.len() > 1 => Err(Fault::Reject(reason)),
-            Ok(Err(Failure { reason, .. })) => Ok(vec![Refusal { index: 0, fault: Fault::retry(reason) }]),
+            Ok(Err(Failure { reason, .. })) => Ok(vec![Refusal { index: 0, fault: Fault::Failed(reason) }]),
         }
     }
 

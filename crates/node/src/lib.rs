@@ -17,7 +17,7 @@ pub mod testing;
 
 pub use log::Log;
 pub use problem::Problem;
-pub use scaffold::{create, scaffold};
+pub use scaffold::{create, fill, scaffold};
 pub use serve::{Letters, Serving, Signals, serve};
 pub use stack::{Folder, Stack, program_text};
 use weir_api::Level;

@@ -53,7 +53,7 @@ impl Log {
     }
 
     /// The message must hold no secret.
-    pub(crate) fn say(self, level: Level, pipeline: Option<&str>, message: &str) {
+    pub fn say(self, level: Level, pipeline: Option<&str>, message: &str) {
         self.write(&Entry { time: now(), level, pipeline, message, place: None, help: None });
     }
 

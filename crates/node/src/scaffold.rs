@@ -25,14 +25,19 @@ pub fn scaffold(folder: &Path) -> Result<()> {
     create(folder, FILES.into_iter().map(|(name, text)| (name.to_owned(), text.to_owned())))
 }
 
-/// Makes a stack of these files. It overwrites nothing: the folder must be new, or hold only hidden files.
+/// Makes a stack of these files.
 pub fn create(folder: &Path, files: impl Iterator<Item = (String, String)>) -> Result<()> {
+    fill(folder, files.chain([(IGNORED.0.into(), IGNORED.1.into())]))
+}
+
+/// It overwrites nothing: the folder must be new, or hold only hidden files.
+pub fn fill(folder: &Path, files: impl Iterator<Item = (String, String)>) -> Result<()> {
     let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
     if entries.any(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
         return Err(Diagnostic::error(format!("{} is not empty", folder.display())).help("name a new folder"));
     }
     for (name, text) in
-        files.chain([(IGNORED.0.into(), IGNORED.1.into())]).filter(|(name, _)| !folder.join(name).exists())
+        files.filter(|(name, _)| !folder.join(name).exists())
     {
         let path = folder.join(name);
         let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, text));

@@ -103,7 +103,7 @@ fn watch(node: &Node, signals: &Signals, on_save: bool, reloaded: impl Fn(Option
     while !signals.stop.load(Relaxed) {
         std::thread::sleep(LOOK / 5);
         let is_asked = signals.reload.swap(false, Relaxed);
-        let files = if is_loaded { last.file_count() as u32 } else { 0 };
+        let files = if is_loaded { last.path_count as u32 } else { 0 };
         if !is_asked && (!on_save || looked.elapsed() < LOOK + LOOK_PER_FILE * files) {
             continue;
         }

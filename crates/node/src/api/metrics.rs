@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::sync::atomic::Ordering::Relaxed;
 
+use weir_api::metrics::{Family, Meter, families};
 use weir_engine::{Costs, Tally};
 
 use crate::backlogs::unread_bytes;
@@ -41,6 +42,17 @@ fn latencies(stages: &[(String, Tally, Costs)]) -> String {
             text += &line(&bucket, &format!("{labels},le=\"{bound}\""), total);
         }
         text.extend([line(&sum, labels, costs.latency.as_secs_f64()), line(&count, labels, total)]);
+    }
+    text
+}
+
+fn of_module((name, Family { kind, series }): (String, Family)) -> String {
+    let mut text = heading(&name, "A module's own.", ["counter", "gauge", "summary"][kind as usize]);
+    for (labels, (value, count)) in series {
+        text += &match kind {
+            Meter::Timer => line(&format!("{name}_sum"), &labels, value) + &line(&format!("{name}_count"), &labels, count),
+            Meter::Counter | Meter::Gauge => line(&name, &labels, value),
+        };
     }
     text
 }
@@ -123,6 +135,7 @@ pub fn render(node: &Node) -> String {
             backlogs,
         ),
         latencies(&stages),
+        families().into_iter().map(of_module).collect(),
     ]
     .concat()
 }

@@ -1,7 +1,7 @@
 //! `weir.yaml`.
 
 use serde_json::{Map, Value};
-use weir_api::{Context, Diagnostic, FromWord, Result, Size, json, read_whole};
+use weir_api::{Diagnostic, FromWord, Result, Size};
 use weir_convert::quoted;
 use weir_engine::Plan;
 
@@ -22,7 +22,7 @@ pub struct Config {
 
 impl Config {
     pub(super) fn parse(text: &str, folder: &Folder) -> Result<Self> {
-        let parsed = read_yaml(text, folder).and_then(|keys| Self::of(keys, folder.environment.as_deref()));
+        let parsed = read_yaml(text, folder).and_then(|keys| Self::of(keys, folder.own_environment()));
         parsed
             .and_then(|config| config.check_queue_size(folder))
             .map_err(|error| error.about(&folder.show(CONFIG)))
@@ -77,18 +77,7 @@ impl Config {
 }
 
 pub(super) fn read_yaml(text: &str, folder: &Folder) -> Result<Map<String, Value>> {
-    let text = text.trim_start_matches('\u{feff}');
-    if text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
-        return Ok(Map::new());
-    }
-    let yaml = folder.registry.format("yaml").and_then(|format| format.reader.as_ref());
-    let reader =
-        yaml.ok_or_else(|| Diagnostic::error("there is no YAML reader"))?.with_defaults(&folder.registry)?;
-    let cx = Context::new(usize::MAX);
-    let record = read_whole(&*reader, text, &cx).map_err(|reason| {
-        Diagnostic::error(reason.unwrap_or_else(|| "it must be one document of settings".into()))
-    })?;
-    serde_json::from_str(&json::to_string(weir_api::Value::Record(record)))
+    serde_json::from_str(&folder.registry.yaml_as_json(text)?)
         .map_err(|error| Diagnostic::error(error.to_string()))
 }
 

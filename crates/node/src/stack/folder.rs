@@ -1,20 +1,22 @@
 //! The files of a stack.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fs};
 
-use weir_api::{Diagnostic, Registry, Result};
-use weir_convert::Translation;
+use parking_lot::Mutex;
+use weir_api::{Diagnostic, Registry, Result, stamp};
+use weir_convert::{Translation, furnace};
 
 use super::config::read_yaml;
 
 pub const CONFIG: &str = "weir.yaml";
 const PIPELINES: &str = "pipelines";
 const OPERATORS: &str = "operators";
+const MODULES: &str = "modules";
 const LONGEST_NAME: usize = 100;
 const LARGEST_FILE: u64 = 16 << 20;
 
@@ -26,6 +28,8 @@ pub struct Folder {
     origin: Option<PathBuf>,
     pub(crate) environment: Option<String>,
     pub(crate) registry: Arc<Registry>,
+    /// The files of the modules that its pipelines have used, wherever they are.
+    watched: Mutex<BTreeSet<PathBuf>>,
 }
 
 /// The text of a stack at one moment.
@@ -41,19 +45,16 @@ pub struct Files {
 
 /// Differs whenever one of the files has been saved, added or removed.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Stamp(Vec<(PathBuf, Option<[i64; 4]>)>);
-
-impl Stamp {
-    pub fn file_count(&self) -> usize {
-        self.0.len()
-    }
+pub struct Stamp {
+    hash: u64,
+    pub path_count: usize,
 }
 
 impl Folder {
     /// Another system's configuration counts as one.
     pub fn is_stack(path: &Path) -> bool {
         let is_yaml = path.extension().is_some_and(|ending| ending == "yml" || ending == "yaml");
-        path.join(CONFIG).is_file() || path.join(PIPELINES).is_dir() || (is_yaml && path.is_file())
+        path.join(CONFIG).is_file() || path.join(PIPELINES).is_dir() || path.join(furnace::STACK).is_file() || (is_yaml && path.is_file())
     }
 
     /// The folder itself, or that of a configuration.
@@ -72,19 +73,42 @@ impl Folder {
             return Err(Diagnostic::error(message).help("make one with `weir new DIR`"));
         }
         let origin = path.file_name().filter(|name| path.is_file() && *name != CONFIG).map(PathBuf::from);
-        let path = Self::home_of(path);
+        let is_furnace = path.join(furnace::STACK).is_file() && !path.join(CONFIG).exists() && !path.join(PIPELINES).exists();
+        let (origin, path) = (origin.or(is_furnace.then(|| furnace::STACK.into())), Self::home_of(path));
         env::set_current_dir(path).map_err(|error| failed("enter", path, error))?;
         let shown = if path == Path::new(".") { PathBuf::new() } else { path.to_owned() };
-        Ok(Self { shown, origin, environment, registry })
+        Ok(Self { shown, origin, environment, ..Self::around(PathBuf::new(), registry) })
+    }
+
+    /// The working folder as it is, for pipelines that are made from one file.
+    pub(crate) fn around(origin: PathBuf, registry: Arc<Registry>) -> Self {
+        Self { shown: PathBuf::new(), origin: Some(origin), environment: None, registry, watched: Mutex::default() }
     }
 
     /// What its configuration amounts to now, if it is another system's.
     pub fn translation(&self) -> Result<Option<Translation>> {
         let translate = |origin: &PathBuf| {
+            if origin == furnace::STACK {
+                return furnace::translate(&|path| self.any_yaml(path), self.environment.as_deref());
+            }
             let translated = read_yaml(&self.text(origin)?, self).and_then(weir_convert::translate);
             translated.map_err(|error| error.about(&self.show(origin)))
         };
         self.origin.as_ref().map(translate).transpose()
+    }
+
+    /// The one that `weir.yaml` must have. A Furnace stack lists its own.
+    pub(super) fn own_environment(&self) -> Option<&str> {
+        self.environment.as_deref().filter(|_| self.origin.as_ref().is_none_or(|origin| origin != furnace::STACK))
+    }
+
+    /// A document that may also be a list. A file that is not there holds null.
+    fn any_yaml(&self, path: &Path) -> Result<serde_json::Value> {
+        let text = if path.exists() { self.text(path)? } else { String::new() };
+        let lines = text.trim_start_matches('\u{feff}').lines().filter(|line| line.trim_end() != "---");
+        let nested = lines.fold("all:".to_owned(), |nested, line| nested + "\n  " + line);
+        let mut read = read_yaml(&nested, self).map_err(|error| error.about(&self.show(path)))?;
+        Ok(read.remove("all").unwrap_or_default())
     }
 
     /// What messages call a pipeline's text.
@@ -132,8 +156,8 @@ impl Folder {
     }
 
     /// Passes over hidden files, such as editors keep. A folder that is not there is empty.
-    pub(crate) fn list(&self, folder: &str, ending: &str) -> Result<Vec<PathBuf>> {
-        let all = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+    pub(crate) fn list(&self, folder: impl AsRef<Path>, ending: &str) -> Result<Vec<PathBuf>> {
+        let all = fs::read_dir(&folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
         let mut paths: Vec<_> = match all {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
             Err(error) => return Err(failed("read", &self.shown.join(folder), error)),
@@ -149,14 +173,21 @@ impl Folder {
 
     pub(crate) fn stamp(&self) -> Stamp {
         let listed = [OPERATORS, PIPELINES].map(|folder| self.list(folder, "weir").unwrap_or_default());
-        let stamp = |path: PathBuf| {
-            let found = fs::metadata(&path).ok();
-            (path, found.map(|file| [file.ino() as i64, file.size() as i64, file.ctime(), file.ctime_nsec()]))
+        let mut paths = match &self.origin {
+            Some(origin) if origin == furnace::STACK => furnace::FILES.map(PathBuf::from).into(),
+            Some(origin) => vec![origin.clone()],
+            None => listed.into_iter().flatten().chain([CONFIG.into()]).collect(),
         };
-        match &self.origin {
-            Some(origin) => Stamp(vec![stamp(origin.clone())]),
-            None => Stamp(listed.into_iter().flatten().chain([CONFIG.into()]).map(stamp).collect()),
-        }
+        // A module that has never loaded is watched too, so that mending it is noticed.
+        let all = fs::read_dir(MODULES).into_iter().flatten().flatten().map(|entry| entry.path());
+        paths.extend(self.watched.lock().iter().cloned().chain(all).collect::<BTreeSet<_>>());
+        Stamp { hash: stamp(&paths), path_count: paths.len() }
+    }
+
+    /// Returns the stamp of these files, which from now on are part of the folder's.
+    pub(crate) fn watch(&self, files: &[PathBuf]) -> u64 {
+        self.watched.lock().extend(files.iter().cloned());
+        stamp(files)
     }
 
     /// Replaces or removes a pipeline's file, in one step and durably. It may spell a secret out, so a new one is

@@ -25,6 +25,8 @@ pub struct Pipeline {
     text: String,
     /// All of the stack that it depends on.
     essence: String,
+    /// The stamp of its modules' files.
+    modules: u64,
     prelude: Arc<Prelude>,
     path: String,
     registry: Arc<Registry>,
@@ -97,6 +99,7 @@ impl Pipeline {
             is_endless: plan.is_endless(),
             text: text.to_owned(),
             essence: prelude.essence(text),
+            modules: folder.watch(&plan.files),
             prelude: prelude.clone(),
             path,
             registry: folder.registry.clone(),
@@ -158,7 +161,7 @@ impl Pipeline {
     }
 
     pub fn does_the_same_as(&self, other: &Self) -> bool {
-        self.essence == other.essence && self.part == other.part
+        self.essence == other.essence && self.modules == other.modules && self.part == other.part
     }
 
     /// Whether a text has a word in which [`shown`](Self::shown) has put stars for a secret.

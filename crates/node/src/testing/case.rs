@@ -9,7 +9,7 @@ use weir_api::{Diagnostic, Excerpt, FromWord, Secrets, Span, Time};
 use crate::{Folder, Problem};
 
 pub const FOLDER: &str = "tests";
-const SECTIONS: [&str; 6] = ["pipeline", "now", "wait", "input", "output", "rejects"];
+const SECTIONS: [&str; 8] = ["pipeline", "now", "wait", "input", "output", "rejects", "settings", "file"];
 
 pub struct Case {
     /// Its file, line and title.
@@ -21,6 +21,12 @@ pub struct Case {
     /// What names each sink, and the lines that it must get.
     pub(super) outputs: Vec<(String, String)>,
     pub(super) rejects: u64,
+    /// For a module: what follows its name in the pipeline.
+    pub(super) settings: String,
+    /// For a module that is a sink: each file that it must write, and the lines of that.
+    pub(super) files: Vec<(String, String)>,
+    /// The test's file.
+    pub(super) path: PathBuf,
 }
 
 pub enum Step {
@@ -36,6 +42,7 @@ enum Section {
     None,
     Input,
     Output,
+    File,
 }
 
 pub fn parse(text: &str, path: &Path, folder: &Folder) -> Result<Vec<Case>, Box<Problem>> {
@@ -78,7 +85,7 @@ pub fn parse(text: &str, path: &Path, folder: &Folder) -> Result<Vec<Case>, Box<
 impl Case {
     fn new(heading: String, file: &Path) -> Self {
         let pipeline = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        Self { heading, pipeline, now: None, steps: Vec::new(), outputs: Vec::new(), rejects: 0 }
+        Self { heading, pipeline, now: None, steps: Vec::new(), outputs: Vec::new(), rejects: 0, settings: String::new(), files: Vec::new(), path: file.to_owned() }
     }
 
     fn add(&mut self, line: &str, section: Section) -> Result<Section, Diagnostic> {
@@ -86,8 +93,9 @@ impl Case {
             let (name, argument) = header.split_once(' ').unwrap_or((header, ""));
             return self.begin(name, argument.trim());
         }
-        match (section, self.steps.last_mut(), self.outputs.last_mut()) {
-            (Section::Input, Some(Step::Text(lines)), _) | (Section::Output, _, Some((_, lines))) => {
+        let expected = if matches!(section, Section::File) { &mut self.files } else { &mut self.outputs };
+        match (section, self.steps.last_mut(), expected.last_mut()) {
+            (Section::Input, Some(Step::Text(lines)), _) | (Section::Output | Section::File, _, Some((_, lines))) => {
                 lines.extend([line, "\n"]);
                 Ok(section)
             }
@@ -112,11 +120,17 @@ impl Case {
                 self.steps.push(Step::Text(String::new()));
                 return Ok(Section::Input);
             }
-            "input" => self.steps.push(Step::File(Path::new(FOLDER).join(argument))),
+            "input" => self.steps.push(Step::File(std::path::absolute(self.path.with_file_name(argument))?)),
             "output" => {
                 self.outputs.push((argument.to_owned(), String::new()));
                 return Ok(Section::Output);
             }
+            "file" if argument.is_empty() => return Err(expected("PATH")),
+            "file" => {
+                self.files.push((argument.to_owned(), String::new()));
+                return Ok(Section::File);
+            }
+            "settings" => self.settings = argument.to_owned(),
             "pipeline" if argument.is_empty() => return Err(expected("NAME")),
             "pipeline" => self.pipeline = argument.to_owned(),
             "now" => {

@@ -2,13 +2,16 @@
 
 mod case;
 mod difference;
+mod module;
 mod stubs;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use case::Case;
 use case::Step;
+pub use module::ModuleTests;
 use parking_lot::Mutex;
 use stubs::{Course, Feed, Recorder};
 use weir_api::Diagnostic;
@@ -19,24 +22,43 @@ use crate::{Folder, Problem, Stack};
 
 /// Every case in `tests/`, in the order of the files' names.
 pub fn cases(folder: &Folder) -> Result<Vec<Case>, Box<Problem>> {
+    cases_in(case::FOLDER.as_ref(), folder)
+}
+
+fn cases_in(tests: &Path, folder: &Folder) -> Result<Vec<Case>, Box<Problem>> {
     let unreadable = |error: Diagnostic| Box::new(error.into());
     let mut cases = Vec::new();
-    for path in folder.list(case::FOLDER, "test").map_err(unreadable)? {
+    for path in folder.list(tests, "test").map_err(unreadable)? {
         cases.extend(case::parse(&folder.text(&path).map_err(unreadable)?, &path, folder)?);
     }
     Ok(cases)
 }
 
+/// The end of a pipeline that is under test itself, and so gets no stub.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Real {
+    Neither,
+    Source,
+    Sink,
+}
+
 impl Case {
     /// The error says what went wrong, for the user. Cases set the process's clock, so they run one at a time.
     pub fn run(&self, stack: &Stack, settings: &Settings) -> Result<(), String> {
+        if !self.settings.is_empty() || !self.files.is_empty() {
+            return Err("`--- settings` and `--- file` are for the tests of a module".into());
+        }
+        self.run_with(Real::Neither, stack, settings)
+    }
+
+    fn run_with(&self, real: Real, stack: &Stack, settings: &Settings) -> Result<(), String> {
         weir_api::time::set_clock(self.now);
-        let outcome = self.run_on_clock(stack, settings);
+        let outcome = self.run_on_clock(real, stack, settings);
         weir_api::time::set_clock(None);
         outcome
     }
 
-    fn run_on_clock(&self, stack: &Stack, settings: &Settings) -> Result<(), String> {
+    fn run_on_clock(&self, real: Real, stack: &Stack, settings: &Settings) -> Result<(), String> {
         let plain = |error: Diagnostic| Problem::from(error).rendered;
         let pipeline = stack.pipelines.get(&self.pipeline).ok_or_else(|| {
             let error = Diagnostic::error(format!("there is no pipeline named `{}`", self.pipeline));
@@ -46,12 +68,16 @@ impl Case {
         })?;
         let (mut plan, locator) = pipeline.plan().map_err(|problem| problem.rendered)?;
         let clock = Arc::<Clock>::default();
-        self.stub_source(&mut plan, clock.clone()).map_err(plain)?;
+        if real != Real::Source {
+            self.stub_source(&mut plan, clock.clone()).map_err(plain)?;
+        }
         let mut sinks = Vec::new();
-        plan.replace_sinks(|stage| {
-            sinks.push_mut((locator.mask(&stage.text), Recorder::default())).1.target()
-        })
-        .map_err(plain)?;
+        if real != Real::Sink {
+            plan.replace_sinks(|stage| {
+                sinks.push_mut((locator.mask(&stage.text), Recorder::default())).1.target()
+            })
+            .map_err(plain)?;
+        }
         let warnings = Arc::<Mutex<Vec<Diagnostic>>>::default();
         let heard = warnings.clone();
         let settings = Settings {
@@ -60,6 +86,7 @@ impl Case {
             // The only ticks are those of the case's own clock.
             clock: Some(clock),
             tick: Duration::from_secs(24 * 3600),
+            retry_delay: Some(Duration::from_millis(10)),
             reporter: Arc::new(move |warning| heard.lock().push(warning)),
             ..settings.clone()
         };
