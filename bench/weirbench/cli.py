@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from . import brokers, buckets, kafka, keys, node, probes, report, store, syslog_tcp, topics
+from . import brokers, buckets, kafka, keys, modules, node, probes, report, store, syslog_tcp, topics
 from .common import CACHE, BenchError, progress
 from .contestants import ClickHouse, Contestant, DuckDb, Tenzir, Weir
 from .extra_jobs import CORPUS_JOBS, EXTRA_JOBS
@@ -143,6 +143,7 @@ def _parse_arguments() -> argparse.Namespace:
         ("--syslog-tcp", syslog_tcp.measure, "race rsyslog from TCP to a JSON file"),
         ("--store", store.measure, "race DuckDB over ten million stored events"),
         ("--topics", topics.measure, "race NATS JetStream over a topic, and load a webhook"),
+        ("--modules", modules.measure, "race a module's handler against a loop in Node and Python"),
         ("--node", node.measure, "measure 500 idle pipelines, and memory under a 5 GB backlog"),
         ("--buckets", buckets.measure, "race DuckDB from S3, and follow 100,000 objects"),
         ("--kafka", kafka.measure, "compare the processor time of Kafka with that of kcat"),

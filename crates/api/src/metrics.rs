@@ -50,10 +50,14 @@ impl Measure {
         if labels.insert("module".into(), module).is_some()
             || labels.keys().any(|key| !key.starts_with(char::is_alphabetic))
         {
-            return Err(format!("the labels of `{}` must begin with a letter, and not be `module`", self.name));
+            return Err(format!(
+                "the labels of `{}` must begin with a letter, and not be `module`",
+                self.name
+            ));
         }
         let escaped = |value: &str| value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-        let labels: Vec<_> = labels.iter().map(|(key, value)| format!("{key}=\"{}\"", escaped(value))).collect();
+        let labels: Vec<_> =
+            labels.iter().map(|(key, value)| format!("{key}=\"{}\"", escaped(value))).collect();
         let (labels, mut families) = (labels.join(","), FAMILIES.lock());
         if families.get(&name).is_none_or(|family| !family.series.contains_key(&labels))
             && families.values().map(|family| family.series.len()).sum::<usize>() >= MAX_SERIES

@@ -4,8 +4,8 @@ use std::io::{self, BufReader};
 use std::sync::Arc;
 
 use crate::{
-    AggregateDef, Args, Compressor, Context, Diagnostic, json, read_whole, FunctionDef, Grammar, Kind, Operator, Options, Param, Reader, Result,
-    Scope, Source, Step, Stream, Target, Transform, Value, Writer,
+    AggregateDef, Args, Compressor, Context, Diagnostic, FunctionDef, Grammar, Kind, Operator, Options,
+    Param, Reader, Result, Scope, Source, Step, Stream, Target, Transform, Value, Writer, json, read_whole,
 };
 
 /// Something that is made from arguments.

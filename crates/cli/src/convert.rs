@@ -35,7 +35,9 @@ pub fn run(Convert { path, environment, out }: Convert, registry: Arc<Registry>)
     };
     weir_node::create(&out, files(&translation)).map_err(|error| fail(&error))?;
     for module in &translation.modules {
-        copy(module, &out).map_err(|error| fail(&Diagnostic::from(error).about(&format!("cannot copy {}", module.display()))))?;
+        copy(module, &out).map_err(|error| {
+            fail(&Diagnostic::from(error).about(&format!("cannot copy {}", module.display())))
+        })?;
     }
     Ok(print(format!("made a stack in {}\n", out.display()).as_bytes()))
 }

@@ -35,10 +35,13 @@ pub enum Action {
 pub fn run(action: Action, options: &Options, registry: Arc<Registry>) -> Result<u8, u8> {
     match action {
         Action::New { runtime, name, category } => {
-            let (folder, files) = weir_modules::scaffold(&runtime, &name, &category).map_err(|error| refuse(&error))?;
+            let (folder, files) =
+                weir_modules::scaffold(&runtime, &name, &category).map_err(|error| refuse(&error))?;
             let files = files.into_iter().map(|(path, text)| (path.to_owned(), text));
             weir_node::fill(&folder, files).map_err(|error| fail(&error))?;
-            Ok(print(format!("made a module in {}; try `weir module test {name}`\n", folder.display()).as_bytes()))
+            Ok(print(
+                format!("made a module in {}; try `weir module test {name}`\n", folder.display()).as_bytes(),
+            ))
         }
         Action::Test { modules } => test(modules, options, registry),
     }
@@ -53,14 +56,22 @@ fn test(mut names: Vec<String>, options: &Options, registry: Arc<Registry>) -> R
     for name in names {
         let manifest = Manifest::find(&name, &registry).map_err(|error| refuse(&error))?;
         if !manifest.is_lone {
-            let tests = ModuleTests::of(&manifest.shown, manifest.category == "sink", manifest.endless, registry.clone());
+            let tests = ModuleTests::of(
+                &manifest.shown,
+                manifest.category == "sink",
+                manifest.endless,
+                registry.clone(),
+            );
             all.push(tests.map_err(|problem| show(&[*problem]))?);
         }
     }
     if all.iter().all(|tests| tests.cases.is_empty()) {
-        let help = "add tests/module.test to the module's folder; `weir module new js NAME` makes one to copy";
+        let help =
+            "add tests/module.test to the module's folder; `weir module new js NAME` makes one to copy";
         return Err(refuse(&Diagnostic::error("there are no tests of modules").help(help)));
     }
     let settings = &settings(options);
-    Ok(tell(all.iter().flat_map(|tests| tests.cases.iter().map(move |case| (case, tests.run(case, settings))))))
+    Ok(tell(
+        all.iter().flat_map(|tests| tests.cases.iter().map(move |case| (case, tests.run(case, settings)))),
+    ))
 }

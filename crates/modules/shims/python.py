@@ -8,10 +8,8 @@ import json
 import marshal
 import math
 import os
-import select
 import signal
 import sys
-import threading
 import time
 import types
 from collections.abc import Callable, Iterator, Mapping
@@ -114,7 +112,7 @@ def is_outage(error: BaseException) -> bool:
     return bool(getattr(error, "retry", isinstance(error, OSError)))
 
 
-def plain(value: object) -> object:
+def plain(value: object) -> Any:
     """Turns what `marshal` refuses into the types that JSON has."""
     if isinstance(value, Mapping):
         return {plain(key): plain(member) for key, member in value.items()}
@@ -173,7 +171,9 @@ class Module:
         if instance not in self.instances:
             context, handler = self.context, self.exports.get("handler")
             if instance:
-                context = types.SimpleNamespace(**vars(context), state={} if state is None else state)
+                context = types.SimpleNamespace(
+                    **vars(context), state={} if state is None else state
+                )
                 handler = self.call("create", context.config, context)
             if not callable(handler):
                 raise TypeError("create must return a function")
@@ -233,20 +233,11 @@ def message(reply: Json, answers: list[bytes]) -> bytes:
     return json.dumps(reply, allow_nan=False).encode() + b"\n" + body
 
 
-def end_with_weir() -> None:
-    """The module's code may never come back to read that the socket is closed."""
-    watch = select.poll()
-    watch.register(SOCKET, select.POLLHUP)
-    watch.poll()
-    os._exit(0)
-
-
 def main() -> None:
     faulthandler.enable(all_threads=False)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    faulthandler.register(signal.SIGINT, all_threads=True, chain=True)
+    faulthandler.register(signal.SIGINT, all_threads=False, chain=True)
     os.set_inheritable(SOCKET, False)
-    threading.Thread(target=end_with_weir, daemon=True).start()
     # A batch makes many containers at once, which is no sign of garbage.
     gc.set_threshold(20_000)
     module = None

@@ -294,20 +294,14 @@ func (s *server) serve(asked request, events []Event, out *reply) error {
 	return nil
 }
 
-// watch ends the process when weir asks where it hangs, or is gone.
+// watch ends the process with a trace when weir asks where it hangs.
 func watch() {
-	asked, parent := make(chan os.Signal, 1), os.Getppid()
+	asked := make(chan os.Signal, 1)
 	signal.Notify(asked, os.Interrupt)
-	for os.Getppid() == parent {
-		select {
-		case <-asked:
-			trace := make([]byte, 32<<10)
-			_, _ = os.Stderr.Write(trace[:runtime.Stack(trace, true)])
-			os.Exit(1)
-		case <-time.After(time.Second):
-		}
-	}
-	os.Exit(0)
+	<-asked
+	trace := make([]byte, 32<<10)
+	_, _ = os.Stderr.Write(trace[:runtime.Stack(trace, true)])
+	os.Exit(1)
 }
 
 // Serve runs the module until weir is done with it.

@@ -114,9 +114,11 @@ impl Manifest {
             Some(path) => Self::of_file(&path),
             None => {
                 let all = Self::all();
-                Err(Diagnostic::error(format!("there is no module `{word}`, under {FOLDER}/ or by that path"))
-                    .help("make one with `weir module new js NAME`")
-                    .suggest(word, all.iter().filter_map(|path| path.file_stem()?.to_str())))
+                Err(Diagnostic::error(format!(
+                    "there is no module `{word}`, under {FOLDER}/ or by that path"
+                ))
+                .help("make one with `weir module new js NAME`")
+                .suggest(word, all.iter().filter_map(|path| path.file_stem()?.to_str())))
             }
         }
     }
@@ -166,17 +168,21 @@ impl Manifest {
     }
 
     fn of_folder(shown: &Path, registry: &Registry) -> Result<Self> {
-        let path = NAMES.iter().map(|name| shown.join(name)).find(|path| path.is_file()).ok_or_else(|| {
-            Diagnostic::error(format!("{} has no module.yaml", shown.display()))
-                .help("`weir module new js NAME` makes a module to copy")
-        })?;
+        let path =
+            NAMES.iter().map(|name| shown.join(name)).find(|path| path.is_file()).ok_or_else(|| {
+                Diagnostic::error(format!("{} has no module.yaml", shown.display()))
+                    .help("`weir module new js NAME` makes a module to copy")
+            })?;
         Self::of(read_yaml(&path, registry)?, shown).map_err(|error| error.about(&path.display().to_string()))
     }
 
     fn of(written: Written, shown: &Path) -> Result<Self> {
         // Furnace's manifests have keys of their own, so only a near miss is taken for a mistake.
-        if let Some((key, meant)) = written.others.keys().find_map(|key| Some((key, weir_api::nearest(key, KEYS)?))) {
-            return Err(Diagnostic::error(format!("there is no key named `{key}`")).help(format!("did you mean `{meant}`?")));
+        if let Some((key, meant)) =
+            written.others.keys().find_map(|key| Some((key, weir_api::nearest(key, KEYS)?)))
+        {
+            return Err(Diagnostic::error(format!("there is no key named `{key}`"))
+                .help(format!("did you mean `{meant}`?")));
         }
         let runtime = written.runtime.ok_or_else(|| {
             Diagnostic::error("there is no `runtime`").help("add `runtime: js`, or node, python, go or exec")
@@ -197,16 +203,19 @@ impl Manifest {
                     path if word.contains('/') && path.exists() => path.display().to_string(),
                     _ => word.clone(),
                 };
-                (manifest.entry, manifest.arguments) = (whole(program).into(), arguments.iter().map(whole).collect());
+                (manifest.entry, manifest.arguments) =
+                    (whole(program).into(), arguments.iter().map(whole).collect());
             }
             (Runtime::Executable, _) => {
-                return Err(Diagnostic::error("there is no `command`").help("write it as `command: [src/run, --quiet]`"));
+                return Err(Diagnostic::error("there is no `command`")
+                    .help("write it as `command: [src/run, --quiet]`"));
             }
             (_, Some(_)) => return Err(Diagnostic::error("`command` goes only with `runtime: exec`")),
             (_, None) => {
                 let mut entries = runtime.entries().iter().map(|entry| manifest.folder.join(entry));
-                manifest.entry = (entries.find(|entry| entry.is_file()))
-                    .ok_or_else(|| Diagnostic::error(format!("the module has no {}", runtime.entries()[0])))?;
+                manifest.entry = (entries.find(|entry| entry.is_file())).ok_or_else(|| {
+                    Diagnostic::error(format!("the module has no {}", runtime.entries()[0]))
+                })?;
             }
         }
         if runtime == Runtime::Node && has_version && !script::needs_node(&manifest.entry) {

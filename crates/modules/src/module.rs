@@ -102,7 +102,11 @@ impl Loaded {
             (_, true) => format!("it is a sink: write `to module {name}`"),
             _ => format!("export a function named `{}`", names[0]),
         };
-        Err(Diagnostic::error(format!("the module `{name}` cannot be {role}: it has no `{}`", names.join("` or `"))).help(help))
+        Err(Diagnostic::error(format!(
+            "the module `{name}` cannot be {role}: it has no `{}`",
+            names.join("` or `")
+        ))
+        .help(help))
     }
 
     /// Lends a copy of the code. Another is loaded only if all are in use.
@@ -148,7 +152,11 @@ impl Module {
         let (message, trace) = report.split_once('\n').unwrap_or((&report, ""));
         let place = match self.place(trace) {
             Some((file, line)) => format!("{}:{line}", shown.join(file).display()),
-            None => entry.strip_prefix(folder).map_or(shown.clone(), |file| shown.join(file)).display().to_string(),
+            None => entry
+                .strip_prefix(folder)
+                .map_or(shown.clone(), |file| shown.join(file))
+                .display()
+                .to_string(),
         };
         let cut = message.floor_char_boundary(LONGEST_REASON);
         format!("{place}: {}{}", &message[..cut], if cut < message.len() { "…" } else { "" })

@@ -68,7 +68,8 @@ impl Operator for Call {
         let (mut answers, loaded) = (Vec::with_capacity(events.len()), &self.shared.loaded);
         loaded.with(|runner| {
             let instance = state.filter(|_| !self.facts.stateless).map(|instance| {
-                let (_, id) = instance.live.get_or_insert_with(|| (self.shared.clone(), NEXT.fetch_add(1, Relaxed)));
+                let (_, id) =
+                    instance.live.get_or_insert_with(|| (self.shared.clone(), NEXT.fetch_add(1, Relaxed)));
                 instance.restored.take().into_iter().for_each(|state| runner.restore(*id, state));
                 *id
             });

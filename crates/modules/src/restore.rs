@@ -27,14 +27,18 @@ impl Habits {
             return None;
         }
         let is_same = match (original.open(arena), result.open(arena)) {
-            (Value::Record(old), Value::Record(new)) => return self.of_record(old, new, arena).map(Value::Record),
+            (Value::Record(old), Value::Record(new)) => {
+                return self.of_record(old, new, arena).map(Value::Record);
+            }
             (Value::List(old), Value::List(new)) => return self.of_list(old, new, arena).map(Value::List),
             (Value::Null, Value::Null) => true,
             (Value::Bool(old), Value::Bool(new)) => old == new,
             (Value::Text(old), Value::Text(new)) => old == new,
             (old, new) if old.is_number() => self.is_same_number(old, new),
             (Value::Bool(_), _) | (_, Value::Bool(_)) => false,
-            (old, new) => !new.is_number() && old.to_text(arena).is_some_and(|old| new.to_text(arena) == Some(old)),
+            (old, new) => {
+                !new.is_number() && old.to_text(arena).is_some_and(|old| new.to_text(arena) == Some(old))
+            }
         };
         (!is_same).then_some(result)
     }
@@ -60,7 +64,12 @@ impl Habits {
         }
     }
 
-    fn of_list<'a>(self, old: &'a [Value<'a>], new: &'a [Value<'a>], arena: &'a Arena) -> Option<&'a [Value<'a>]> {
+    fn of_list<'a>(
+        self,
+        old: &'a [Value<'a>],
+        new: &'a [Value<'a>],
+        arena: &'a Arena,
+    ) -> Option<&'a [Value<'a>]> {
         let mut is_changed = old.len() != new.len();
         let items = arena.alloc_slice_copy(new);
         for (item, old) in items.iter_mut().zip(old) {
@@ -84,12 +93,14 @@ impl Habits {
                 Some(_) => Some(next),
                 None if old.len() <= 64 => old.position(field.key),
                 None => {
-                    let all = || old.fields().enumerate().map(|(place, field)| (field.key.name(), place)).collect();
+                    let all =
+                        || old.fields().enumerate().map(|(place, field)| (field.key.name(), place)).collect();
                     index.get_or_insert_with(all).get(field.key.name()).copied()
                 }
             };
             let known = expected.or_else(|| place.map(|place| old.field(place)));
-            let changed = known.map_or(Some(field.value), |known| self.changes(known.value, field.value, arena));
+            let changed =
+                known.map_or(Some(field.value), |known| self.changes(known.value, field.value, arena));
             let known = known.unwrap_or(field);
             is_changed |= changed.is_some();
             has_digits |= place.is_some() && field.key.name().bytes().all(|byte| byte.is_ascii_digit());

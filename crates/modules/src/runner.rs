@@ -63,7 +63,12 @@ pub trait Runner: Send {
 pub type Stopping = std::sync::Arc<dyn Fn() -> bool + Send + Sync>;
 
 /// Adds the events that an answer stands for, which take after `cause`. The error is why it stands for none.
-pub fn spread<'a>(answer: Value<'a>, cause: &Event<'a>, arena: &'a Arena, out: &mut Vec<Event<'a>>) -> Result<(), String> {
+pub fn spread<'a>(
+    answer: Value<'a>,
+    cause: &Event<'a>,
+    arena: &'a Arena,
+    out: &mut Vec<Event<'a>>,
+) -> Result<(), String> {
     let (answer, before) = (answer.open(arena), out.len());
     let items = if let Value::List(items) = answer { items } else { std::slice::from_ref(&answer) };
     for item in items {

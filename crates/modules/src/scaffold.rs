@@ -28,7 +28,10 @@ pub fn scaffold(runtime: &str, name: &str, category: &str) -> Result<(PathBuf, V
     let [config, test, script, python, go] = TEMPLATES[index];
     let code = match Runtime::named(runtime)?.0 {
         Runtime::Embedded | Runtime::Node => {
-            vec![("src/index.js", script.into()), ("src/weir.d.ts", include_str!("../shims/weir.d.ts").into())]
+            vec![
+                ("src/index.js", script.into()),
+                ("src/weir.d.ts", include_str!("../shims/weir.d.ts").into()),
+            ]
         }
         Runtime::Python => {
             vec![("src/main.py", python.into()), ("src/weir.pyi", include_str!("../shims/weir.pyi").into())]
@@ -44,6 +47,7 @@ pub fn scaffold(runtime: &str, name: &str, category: &str) -> Result<(PathBuf, V
         }
     };
     let manifest = format!("id: {name}\nversion: 0.1.0\nruntime: {runtime}\ncategory: {category}\n");
-    let common = [("module.yaml", manifest), ("config.yaml", config.into()), ("tests/module.test", test.into())];
+    let common =
+        [("module.yaml", manifest), ("config.yaml", config.into()), ("tests/module.test", test.into())];
     Ok((Path::new(FOLDER).join(name), common.into_iter().chain(code).collect()))
 }

@@ -44,8 +44,9 @@ pub fn with_imports(entry: &Path) -> Vec<PathBuf> {
 
 /// It goes by words, so it errs towards Node.
 pub fn needs_node(entry: &Path) -> bool {
-    let scripts = with_imports(entry).into_iter().filter(|file| file.extension().is_none_or(|ending| ending != "json"));
-    scripts.flat_map(fs::read_to_string).any(|text| {
-        NODE_ONLY.is_match(&text) || imports(&text).any(|name| !name.starts_with('.'))
-    })
+    let scripts =
+        with_imports(entry).into_iter().filter(|file| file.extension().is_none_or(|ending| ending != "json"));
+    scripts
+        .flat_map(fs::read_to_string)
+        .any(|text| NODE_ONLY.is_match(&text) || imports(&text).any(|name| !name.starts_with('.')))
 }

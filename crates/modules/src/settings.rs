@@ -63,7 +63,8 @@ impl Settings {
                 none if none.is_empty() => "declare it in the module's config.yaml".to_owned(),
                 all => format!("choose from {all}"),
             };
-            let error = Diagnostic::error(format!("the module `{}` has no setting named `{key}`", manifest.name));
+            let error =
+                Diagnostic::error(format!("the module `{}` has no setting named `{key}`", manifest.name));
             return Err(error.help(help).suggest(key, known()));
         }
         let mut settings = Self::default();
@@ -106,7 +107,8 @@ impl Parameter {
             return items.map(|item| self.check(key, item).map(|()| untyped(item))).collect();
         }
         self.check(key, word)?;
-        let wanted = |kind: &str| Err(Diagnostic::error(format!("`{key}` must be {kind}, as its default is")));
+        let wanted =
+            |kind: &str| Err(Diagnostic::error(format!("`{key}` must be {kind}, as its default is")));
         match (&self.default, serde_json::from_str::<Value>(word).ok()) {
             (Some(Value::Number(_)), Some(value @ Value::Number(_))) => Ok(value),
             (Some(Value::Number(_)), _) => wanted("a number"),
@@ -140,7 +142,8 @@ impl Parameter {
 
 pub fn pair(word: &str) -> Result<(&str, &str)> {
     word.split_once('=').filter(|(key, _)| !key.is_empty() && !word.contains('\0')).ok_or_else(|| {
-        Diagnostic::error("a module's settings are written as `key=value`").help("put no space around the `=`")
+        Diagnostic::error("a module's settings are written as `key=value`")
+            .help("put no space around the `=`")
     })
 }
 

@@ -31,8 +31,10 @@ impl ToModule {
     pub fn build(self) -> Result<Target> {
         let Self { loaded, batching } = self;
         loaded.require("a sink", &["write", "handler"])?;
-        let usual = Limits { messages: 500, bytes: 1 << 20, age: Duration::from_millis(200), largest: MAX_RECORD };
-        let limits = if loaded.exports("write") { batching.over(usual)? } else { Limits { messages: 1, ..usual } };
+        let usual =
+            Limits { messages: 500, bytes: 1 << 20, age: Duration::from_millis(200), largest: MAX_RECORD };
+        let limits =
+            if loaded.exports("write") { batching.over(usual)? } else { Limits { messages: 1, ..usual } };
         Ok(Target::Messages(Box::new(Output { loaded, limits })))
     }
 }
@@ -44,7 +46,9 @@ impl Sink for Output {
 
     fn open(&self, media_type: &'static str) -> Result<()> {
         if !media_type.contains("json") {
-            return Err(Diagnostic::error("a module takes events, in no other format").help("leave `write` out"));
+            return Err(
+                Diagnostic::error("a module takes events, in no other format").help("leave `write` out")
+            );
         }
         match self.loaded.with(|runner| runner.set_up()) {
             // It is set up again before the first batch.
@@ -61,7 +65,9 @@ impl Sink for Output {
         let written = self.loaded.with(|runner| runner.set_up().map(|()| runner.write(&bodies(messages))));
         match written {
             Ok(Ok(())) => Ok(Vec::new()),
-            Err(Failure { reason, is_outage: true }) | Ok(Err(Failure { reason, is_outage: true })) => Err(Fault::retry(reason)),
+            Err(Failure { reason, is_outage: true }) | Ok(Err(Failure { reason, is_outage: true })) => {
+                Err(Fault::retry(reason))
+            }
             Err(failure) => Err(Fault::Fatal(failure.into())),
             Ok(Err(Failure { reason, .. })) if messages.len() > 1 => Err(Fault::Reject(reason)),
             Ok(Err(Failure { reason, .. })) => Ok(vec![Refusal { index: 0, fault: Fault::Failed(reason) }]),

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use weir_api::{
-    Batch, Context, Event, Events, Fault, Inlet, Options, Record, Rejection, Result, Source, SourceFacts, json,
+    Batch, Context, Event, Events, Fault, Inlet, Options, Record, Rejection, Result, Source, SourceFacts,
+    json,
 };
 
 use crate::module::{Loaded, Module};
@@ -53,7 +54,11 @@ impl Source for FromModule {
         });
         self.loaded.unload();
         outcome.unwrap_or_else(|failure: Failure| {
-            Err(if module.manifest.endless { Fault::retry(failure.reason) } else { Fault::Fatal(failure.into()) })
+            Err(if module.manifest.endless {
+                Fault::retry(failure.reason)
+            } else {
+                Fault::Fatal(failure.into())
+            })
         })
     }
 }
@@ -70,7 +75,9 @@ impl Batch for Yielded {
 
     fn events<'a>(&'a mut self, out: &mut Events<'a>, cx: &'a Context) {
         let parsed = json::parse(&self.json).map_err(|invalid| invalid.to_string());
-        if let Err(reason) = parsed.and_then(|value| spread(value, &Event::new(Record::EMPTY), &cx.arena, out)) {
+        if let Err(reason) =
+            parsed.and_then(|value| spread(value, &Event::new(Record::EMPTY), &cx.arena, out))
+        {
             let (data, reason) = (Some(self.json.clone().into_bytes()), self.module.explain(&reason));
             cx.notes.borrow_mut().rejections.push(Rejection { origin: Default::default(), data, reason });
         }

@@ -36,9 +36,7 @@ pub fn fill(folder: &Path, files: impl Iterator<Item = (String, String)>) -> Res
     if entries.any(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
         return Err(Diagnostic::error(format!("{} is not empty", folder.display())).help("name a new folder"));
     }
-    for (name, text) in
-        files.filter(|(name, _)| !folder.join(name).exists())
-    {
+    for (name, text) in files.filter(|(name, _)| !folder.join(name).exists()) {
         let path = folder.join(name);
         let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, text));
         written.map_err(|error| failed("write", &path, error))?;

@@ -12,7 +12,8 @@ use crate::settings::{Settings, items};
 
 /// The file by which a stack is known.
 pub const STACK: &str = "stack.yaml";
-pub const FILES: [&str; 6] = [STACK, "sources.yaml", "taps.yaml", "pipelines.yaml", "sinks.yaml", "pipes.yaml"];
+pub const FILES: [&str; 6] =
+    [STACK, "sources.yaml", "taps.yaml", "pipelines.yaml", "sinks.yaml", "pipes.yaml"];
 const FIRST_PORT: usize = 8080;
 
 /// Gives null for a file that is not there.
@@ -37,7 +38,8 @@ struct Part {
 impl Part {
     fn topic(&self, index: usize, all: &[Self]) -> String {
         let plain = |part: &Self| part.name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
-        let is_taken = all[..index].iter().any(|other| other.kind == self.kind && plain(other) == plain(self));
+        let is_taken =
+            all[..index].iter().any(|other| other.kind == self.kind && plain(other) == plain(self));
         format!("{}.{}{}", self.kind, plain(self), if is_taken { format!("_{index}") } else { String::new() })
     }
 }
@@ -75,9 +77,9 @@ pub fn translate(read: Read, environment: Option<&str>) -> Result<Translation> {
         let start = (part.kind != "source").then(|| format!("subscribe {}", part.topic(index, &parts)));
         let mut operators: Vec<_> = start.into_iter().chain(part.operators.iter().cloned()).collect();
         match part.feeds.split_last() {
-            Some((last, others)) => {
-                operators.extend(others.iter().map(|fed| format!("fork {{ {} }}", publish(fed))).chain([publish(last)]))
-            }
+            Some((last, others)) => operators.extend(
+                others.iter().map(|fed| format!("fork {{ {} }}", publish(fed))).chain([publish(last)]),
+            ),
             None if part.kind == "sink" => {}
             // A source that no tap reads keeps its data.
             None if part.kind == "source" => continue,
@@ -127,9 +129,13 @@ impl<'r> Stack<'r> {
         }
         let deployed = format!("{}-{name}-{}", self.name, self.environment);
         match &*entry.required("type")? {
-            "KinesisStream" | "aws.kinesis.Stream" | "Stream" => Ok(format!("from kinesis {}", self.out.word("name", &deployed))),
+            "KinesisStream" | "aws.kinesis.Stream" | "Stream" => {
+                Ok(format!("from kinesis {}", self.out.word("name", &deployed)))
+            }
             "aws.sqs.Queue" | "Queue" => {
-                self.out.notes.push(format!("the queue {deployed} is looked for under SQS_URL, which ends in the account's number"));
+                self.out.notes.push(format!(
+                    "the queue {deployed} is looked for under SQS_URL, which ends in the account's number"
+                ));
                 Ok(format!("from sqs \"${{env(\"SQS_URL\")}}/{}\"", self.out.stretch("name", &deployed)))
             }
             "RestApi" => {

@@ -13,15 +13,23 @@ impl Stack<'_> {
     pub fn module(&mut self, name: &str, entry: &mut Settings) -> Result<String> {
         let module = entry.filled("module")?.unwrap_or_else(|| name.to_owned());
         let mut folders = ["modules", "src"].into_iter().map(|parent| Path::new(parent).join(&module));
-        let folder = (folders.find(|folder| folder.is_dir() && !module.starts_with(['/', '.']) && !module.contains("/..")))
-            .ok_or_else(|| entry.error("module", &format!("is `{module}`, which is not under modules/ or src/")))?;
+        let folder = (folders
+            .find(|folder| folder.is_dir() && !module.starts_with(['/', '.']) && !module.contains("/..")))
+        .ok_or_else(|| {
+            entry.error("module", &format!("is `{module}`, which is not under modules/ or src/"))
+        })?;
         let groups = (self.read)(&folder.join("config.yaml"))?["config-groups"].clone();
         let mut words = vec!["module".to_owned(), self.out.word("module", &folder.display().to_string())];
-        for (key, value) in entry.section("config")?.into_members().into_iter().filter(|(_, value)| !value.is_null()) {
+        for (key, value) in
+            entry.section("config")?.into_members().into_iter().filter(|(_, value)| !value.is_null())
+        {
             let setting = entry.name(&format!("config.{key}"));
-            let mut declared = groups.as_object().into_iter().flatten().filter_map(|(_, group)| group.get(&key));
+            let mut declared =
+                groups.as_object().into_iter().flatten().filter_map(|(_, group)| group.get(&key));
             let Some(parameter) = declared.next() else {
-                self.out.notes.push(format!("`{setting}` is left out, because the module does not declare it"));
+                self.out
+                    .notes
+                    .push(format!("`{setting}` is left out, because the module does not declare it"));
                 continue;
             };
             let text = spelling(value, parameter["type"] == "multi");
@@ -47,10 +55,11 @@ impl Stack<'_> {
     /// Text for inside a word, in which each `${secret.NAME}` is looked up.
     fn with_references(&mut self, setting: &str, text: &str) -> Result<String> {
         let Some((before, rest)) = text.split_once("${") else { return Ok(self.out.stretch(setting, text)) };
-        let (name, after) = rest.strip_prefix("secret.").and_then(|rest| rest.split_once('}')).ok_or_else(|| {
-            Diagnostic::error(format!("`{setting}` refers to something that Furnace would have deployed"))
-                .help("write the value itself; only `${secret.NAME}` is looked up")
-        })?;
+        let (name, after) =
+            rest.strip_prefix("secret.").and_then(|rest| rest.split_once('}')).ok_or_else(|| {
+                Diagnostic::error(format!("`{setting}` refers to something that Furnace would have deployed"))
+                    .help("write the value itself; only `${secret.NAME}` is looked up")
+            })?;
         let (before, name) = (self.out.stretch(setting, before), crate::quoted(name));
         Ok(format!("{before}${{secret({name})}}{}", self.with_references(setting, after)?))
     }
@@ -58,7 +67,9 @@ impl Stack<'_> {
 
 fn spelling(value: Value, is_multi: bool) -> String {
     match value {
-        Value::Array(items) if is_multi => items.into_iter().map(|item| spelling(item, false)).collect::<Vec<_>>().join(","),
+        Value::Array(items) if is_multi => {
+            items.into_iter().map(|item| spelling(item, false)).collect::<Vec<_>>().join(",")
+        }
         value => scalar(value.clone()).unwrap_or_else(|| value.to_string()),
     }
 }

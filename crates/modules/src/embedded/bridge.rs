@@ -113,7 +113,9 @@ impl Bridge {
             Value::Text(text) => raw.string(text),
             Value::List(items) => self.import_list(items.iter().copied()),
             number if number.is_number() => match number.to_number() {
-                Some(Number::Int(whole)) if whole.unsigned_abs() <= MAX_SAFE as u128 => raw.number(whole as i64 as f64),
+                Some(Number::Int(whole)) if whole.unsigned_abs() <= MAX_SAFE as u128 => {
+                    raw.number(whole as i64 as f64)
+                }
                 Some(Number::Float(float)) => raw.number(float),
                 _ => {
                     // SAFETY: the context is alive.
@@ -146,12 +148,18 @@ impl Bridge {
                 qjs::JS_TAG_BOOL => Value::Bool(qjs::JS_VALUE_GET_INT(value) != 0),
                 qjs::JS_TAG_INT => Value::Int(qjs::JS_VALUE_GET_INT(value).into()),
                 qjs::JS_TAG_FLOAT64 => match qjs::JS_VALUE_GET_FLOAT64(value) {
-                    float if float.fract() == 0.0 && float.abs() <= MAX_SAFE as f64 => Value::Int(float as i64),
+                    float if float.fract() == 0.0 && float.abs() <= MAX_SAFE as f64 => {
+                        Value::Int(float as i64)
+                    }
                     float if float.is_finite() => Value::Float(float),
                     _ => Value::Null,
                 },
-                qjs::JS_TAG_STRING | qjs::JS_TAG_STRING_ROPE => Value::Text(self.raw.text(value, self.arena())?),
-                qjs::JS_TAG_BIG_INT | qjs::JS_TAG_SHORT_BIG_INT => Value::Number(self.raw.text(value, self.arena())?),
+                qjs::JS_TAG_STRING | qjs::JS_TAG_STRING_ROPE => {
+                    Value::Text(self.raw.text(value, self.arena())?)
+                }
+                qjs::JS_TAG_BIG_INT | qjs::JS_TAG_SHORT_BIG_INT => {
+                    Value::Number(self.raw.text(value, self.arena())?)
+                }
                 qjs::JS_TAG_OBJECT => return self.export_object(value, depth + 1),
                 _ => return Ok(None),
             }
@@ -161,7 +169,8 @@ impl Bridge {
     fn export_object(&self, object: JSValue, depth: usize) -> Js<Option<Value<'static>>> {
         let raw = self.raw;
         if depth > MAX_DEPTH {
-            return Err(raw.throw(&format!("the result contains itself, or is nested deeper than {MAX_DEPTH} levels")));
+            return Err(raw
+                .throw(&format!("the result contains itself, or is nested deeper than {MAX_DEPTH} levels")));
         }
         if let Some(lazy) = Lazy::of(self, object) {
             return lazy.export(depth).map(Some);
@@ -172,9 +181,12 @@ impl Bridge {
             return Ok(None);
         }
         let to_json = raw.get(object, self.to_json)?;
-        let replaced = is_function(to_json.value).then(|| raw.call(to_json.value, object, &[])).transpose()?;
+        let replaced =
+            is_function(to_json.value).then(|| raw.call(to_json.value, object, &[])).transpose()?;
         // SAFETY: as above.
-        if let Some(replaced) = replaced.filter(|new| unsafe { !qjs::JS_IsStrictEqual(raw.0, new.value, object) }) {
+        if let Some(replaced) =
+            replaced.filter(|new| unsafe { !qjs::JS_IsStrictEqual(raw.0, new.value, object) })
+        {
             return self.export(replaced.value, depth);
         }
         // SAFETY: as above.

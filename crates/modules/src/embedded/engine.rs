@@ -59,7 +59,8 @@ impl Engine {
             "environment": settings.environment,
         });
         engine.run(&Arena::new(), || {
-            let import = |json: serde_json::Value| engine.bridge.import(engine.parse(json.to_string().as_bytes())?);
+            let import =
+                |json: serde_json::Value| engine.bridge.import(engine.parse(json.to_string().as_bytes())?);
             engine.call("load", &[import(given)?.value, import(json!(settings.config))?.value]).map(drop)
         })?;
         Ok(engine)
@@ -67,14 +68,16 @@ impl Engine {
 
     fn new(module: &Arc<Module>, limits: &Rc<Limits>) -> rquickjs::Result<Self> {
         let runtime = Runtime::new_with_alloc(Heap(limits.clone()))?;
-        let host = Rc::new(Host { module: module.clone(), limits: limits.clone(), client: Default::default() });
+        let host =
+            Rc::new(Host { module: module.clone(), limits: limits.clone(), client: Default::default() });
         let watched = limits.clone();
         runtime.set_max_stack_size(STACK);
         runtime.set_interrupt_handler(Some(Box::new(move || watched.is_breached())));
         runtime.set_loader(Imports(host.clone()), Imports(host.clone()));
         let context = Context::full(&runtime)?;
         let raw = Raw(context.as_raw().as_ptr());
-        let bridge = Box::new(Bridge::new(raw, limits.clone()).map_err(|Thrown| rquickjs::Error::Allocation)?);
+        let bridge =
+            Box::new(Bridge::new(raw, limits.clone()).map_err(|Thrown| rquickjs::Error::Allocation)?);
         let api = context.with(|ctx| {
             let sandbox: Function = evaluate(ctx.clone(), SANDBOX.into(), "weir".into())?.get()?;
             let api: rquickjs::Value = sandbox.call((host.natives(&ctx)?,))?;
@@ -114,8 +117,10 @@ impl Engine {
         let (error, breach) = (raw.catch(), limits.breach.get());
         self.bridge.renew();
         let described = || {
-            let report = raw.text(raw.invoke(self.api.value, "describe", &[error.value])?.value, self.bridge.arena())?;
-            let is_outage = self.bridge.export(raw.invoke(self.api.value, "isOutage", &[error.value])?.value, 0)?;
+            let report =
+                raw.text(raw.invoke(self.api.value, "describe", &[error.value])?.value, self.bridge.arena())?;
+            let is_outage =
+                self.bridge.export(raw.invoke(self.api.value, "isOutage", &[error.value])?.value, 0)?;
             Ok((report, matches!(is_outage, Some(Value::Bool(true)))))
         };
         // What the module has left in the heap must not keep its error from being read.
@@ -156,7 +161,11 @@ impl Engine {
             if tag(wait.value) == qjs::JS_TAG_UNDEFINED {
                 return Err(raw.throw("its promise waits for nothing that could settle it"));
             }
-            let millis = self.bridge.export(wait.value, 0)?.and_then(Value::to_number).map_or(0.0, |wait| wait.to_f64());
+            let millis = self
+                .bridge
+                .export(wait.value, 0)?
+                .and_then(Value::to_number)
+                .map_or(0.0, |wait| wait.to_f64());
             std::thread::sleep(Duration::from_millis(millis as u64).min(LOOK));
         }
     }
@@ -164,13 +173,16 @@ impl Engine {
     pub fn report_measures(&self) -> Result<(), Failure> {
         let breach = self.bridge.limits.breach.get();
         let drained = self.attempt(|| {
-            let drained = self.bridge.limits.lifted(|| self.bridge.raw.invoke(self.api.value, "drain", &[]))?;
+            let drained =
+                self.bridge.limits.lifted(|| self.bridge.raw.invoke(self.api.value, "drain", &[]))?;
             self.bridge.export(drained.value, 0)
         });
         self.bridge.limits.breach.set(breach);
         let Some(measures) = drained? else { return Ok(()) };
         let measures = serde_json::from_str(&weir_api::json::to_string(measures));
-        self.module.measure(measures.map_err(|error| self.module.explain(&format!("a metric is not valid: {error}")))?)
+        self.module.measure(
+            measures.map_err(|error| self.module.explain(&format!("a metric is not valid: {error}")))?,
+        )
     }
 
     /// Whether the last call has breached a limit, and left work or garbage that later ones would be blamed for.

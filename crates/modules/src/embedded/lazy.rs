@@ -124,7 +124,9 @@ impl Lazy {
         if let Some(member) = self.member(atom) {
             return raw.own(member.replace((atom, value.into_value())).1).map(drop);
         }
-        let Some(free) = self.members.get(self.count.get()) else { return raw.define(self.spill()?, atom, value) };
+        let Some(free) = self.members.get(self.count.get()) else {
+            return raw.define(self.spill()?, atom, value);
+        };
         // SAFETY: the atom is alive.
         free.set((unsafe { qjs::JS_DupAtom(raw.0, atom) }, value.into_value()));
         self.count.update(|count| count + 1);
@@ -261,7 +263,12 @@ unsafe extern "C" fn get_own_property(
         }
         let Some(value) = lazy.get(atom)? else { return Ok(0) };
         let (getter, setter) = (qjs::JS_UNDEFINED, qjs::JS_UNDEFINED);
-        descriptor.write(qjs::JSPropertyDescriptor { flags: qjs::JS_PROP_C_W_E as _, value: value.into_value(), getter, setter });
+        descriptor.write(qjs::JSPropertyDescriptor {
+            flags: qjs::JS_PROP_C_W_E as _,
+            value: value.into_value(),
+            getter,
+            setter,
+        });
         Ok(1)
     })
 }
@@ -274,7 +281,9 @@ unsafe extern "C" fn get_own_property_names(
 ) -> c_int {
     let flags = (qjs::JS_GPN_STRING_MASK | qjs::JS_GPN_SYMBOL_MASK) as _;
     // SAFETY: the engine gives live values, and takes the table over.
-    method(object, |lazy| Ok(unsafe { qjs::JS_GetOwnPropertyNames(context, table, length, lazy.spill()?, flags) }))
+    method(object, |lazy| {
+        Ok(unsafe { qjs::JS_GetOwnPropertyNames(context, table, length, lazy.spill()?, flags) })
+    })
 }
 
 unsafe extern "C" fn delete_property(context: *mut JSContext, object: JSValue, atom: JSAtom) -> c_int {
@@ -291,7 +300,8 @@ unsafe extern "C" fn define_own_property(
     setter: JSValue,
     flags: c_int,
 ) -> c_int {
-    const ADDS: u32 = qjs::JS_PROP_C_W_E | qjs::JS_PROP_C_W_E << qjs::JS_PROP_HAS_SHIFT | qjs::JS_PROP_HAS_VALUE;
+    const ADDS: u32 =
+        qjs::JS_PROP_C_W_E | qjs::JS_PROP_C_W_E << qjs::JS_PROP_HAS_SHIFT | qjs::JS_PROP_HAS_VALUE;
     let asked = flags as u32 & (ADDS | qjs::JS_PROP_HAS_GET | qjs::JS_PROP_HAS_SET);
     // SAFETY: the engine gives live values.
     method(object, |lazy| unsafe {

@@ -84,7 +84,13 @@ impl Embedded {
         let engine = Engine::load(&module)?;
         let exports = engine.run(&Arena::new(), || {
             let names = engine.bridge.raw.member(engine.api.value, "exports")?;
-            Ok(engine.bridge.raw.text(names.value, engine.bridge.arena())?.split(',').map(str::to_owned).collect())
+            Ok(engine
+                .bridge
+                .raw
+                .text(names.value, engine.bridge.arena())?
+                .split(',')
+                .map(str::to_owned)
+                .collect())
         })?;
         let (made, waiting) = Default::default();
         Ok(Self { module, engine, exports, is_set_up: false, is_spoilt: false, made, waiting })
@@ -148,7 +154,9 @@ impl Runner for Embedded {
                 }
                 for event in &events[answers.len()..] {
                     // SAFETY: the events outlive the visit, and an answer borrows only from them and the arena.
-                    let Value::Record(record) = (unsafe { lend(Value::Record(event.record)) }) else { continue };
+                    let Value::Record(record) = (unsafe { lend(Value::Record(event.record)) }) else {
+                        continue;
+                    };
                     let answer = engine.attempt(|| engine.answer(&handler, record));
                     self.is_spoilt = answer.is_err() && engine.is_spoilt();
                     answers.push(answer.map_err(|failure| failure.reason));
@@ -195,7 +203,11 @@ impl Runner for Embedded {
     }
 
     fn save(&mut self, instance: InstanceId) -> Result<Option<String>, Failure> {
-        if self.made.contains(&instance) { self.engine.state(instance) } else { Ok(self.waiting.get(&instance).cloned()) }
+        if self.made.contains(&instance) {
+            self.engine.state(instance)
+        } else {
+            Ok(self.waiting.get(&instance).cloned())
+        }
     }
 
     fn release(&mut self, instance: InstanceId) {
@@ -204,7 +216,11 @@ impl Runner for Embedded {
             let engine = &self.engine;
             // It only takes an entry out of a map.
             _ = engine.run(&Arena::new(), || {
-                engine.bridge.raw.invoke(engine.api.value, "release", &[engine.bridge.raw.number(instance as f64)?.value]).map(drop)
+                engine
+                    .bridge
+                    .raw
+                    .invoke(engine.api.value, "release", &[engine.bridge.raw.number(instance as f64)?.value])
+                    .map(drop)
             });
         }
     }

@@ -121,13 +121,17 @@ impl Raw {
     /// Adds an ordinary property, whatever setters the prototype has.
     pub fn define(self, object: JSValue, atom: JSAtom, value: Held) -> Js<()> {
         // SAFETY: see the type. The call takes the reference.
-        let status = unsafe { qjs::JS_DefinePropertyValue(self.0, object, atom, value.into_value(), qjs::JS_PROP_C_W_E as _) };
+        let status = unsafe {
+            qjs::JS_DefinePropertyValue(self.0, object, atom, value.into_value(), qjs::JS_PROP_C_W_E as _)
+        };
         check(status).map(drop)
     }
 
     pub fn call(self, function: JSValue, this: JSValue, arguments: &[JSValue]) -> Js<Held> {
         // SAFETY: see the type. The arguments are only read.
-        self.own(unsafe { qjs::JS_Call(self.0, function, this, arguments.len() as _, arguments.as_ptr().cast_mut()) })
+        self.own(unsafe {
+            qjs::JS_Call(self.0, function, this, arguments.len() as _, arguments.as_ptr().cast_mut())
+        })
     }
 
     pub fn invoke(self, object: JSValue, method: &str, arguments: &[JSValue]) -> Js<Held> {
@@ -166,7 +170,9 @@ impl Raw {
             match qjs::JS_PromiseState(self.0, held.value) {
                 qjs::JSPromiseStateEnum_JS_PROMISE_PENDING => Ok(None),
                 qjs::JSPromiseStateEnum_JS_PROMISE_FULFILLED => self.own(result()).map(Some),
-                qjs::JSPromiseStateEnum_JS_PROMISE_REJECTED => self.own(qjs::JS_Throw(self.0, result())).map(Some),
+                qjs::JSPromiseStateEnum_JS_PROMISE_REJECTED => {
+                    self.own(qjs::JS_Throw(self.0, result())).map(Some)
+                }
                 _ => Ok(Some(self.share(held.value))),
             }
         }

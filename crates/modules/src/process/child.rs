@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock, mpsc};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -21,6 +21,7 @@ const RUNTIME_MEMORY: u64 = 256 << 20;
 const TAIL: usize = 64 << 10;
 /// How often a wait asks whether to go on.
 const LOOK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+const CLOSE_LOOK: Timespec = Timespec { tv_sec: 0, tv_nsec: 2_000_000 };
 /// How long a process gets to say where it is, or to finish dying.
 const LAST_WORDS: Duration = Duration::from_millis(1000);
 
@@ -29,6 +30,8 @@ pub enum Broken {
     Died,
     /// The wait for it was given up.
     Late,
+    /// It has grown by more than its limit during one request.
+    Bloated,
     /// It does not keep to the protocol.
     Garbled(String),
 }
@@ -44,6 +47,8 @@ pub struct Child {
     printed: Vec<u8>,
     logged: usize,
     pub inbox: Vec<u8>,
+    /// How many bytes it may have in memory, while that is watched.
+    ceiling: Option<usize>,
 }
 
 impl Child {
@@ -57,14 +62,27 @@ impl Child {
                 // A lower limit that is already there stays.
                 _ = setrlimit(Resource::Data, Rlimit { current: most, maximum: most });
                 _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+                #[cfg(target_os = "linux")]
+                rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
                 let mut target = std::mem::ManuallyDrop::new(OwnedFd::from_raw_fd(SOCKET));
                 Ok(rustix::io::dup2(&theirs, &mut target)?)
             })
         };
-        let process = command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).process_group(0).spawn()?;
+        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).process_group(0);
+        let process = spawn_for_good(command)?;
         socket.set_nonblocking(true)?;
         rustix::io::ioctl_fionbio(&output, true)?;
-        Ok(Self { module, process, is_reaped: false, socket, output: Some(output), printed: Vec::new(), logged: 0, inbox: Vec::new() })
+        Ok(Self {
+            module,
+            process,
+            is_reaped: false,
+            socket,
+            output: Some(output),
+            printed: Vec::new(),
+            logged: 0,
+            inbox: Vec::new(),
+            ceiling: None,
+        })
     }
 
     pub fn send(&mut self, mut bytes: &[u8], gives_up: &dyn Fn() -> bool) -> Result<(), Broken> {
@@ -88,7 +106,10 @@ impl Child {
     fn wait(&mut self, wanted: PollFlags, gives_up: &dyn Fn() -> bool) -> Result<(), Broken> {
         let output = self.output.as_ref().map_or(self.socket.as_fd(), AsFd::as_fd);
         let mut watched = [PollFd::new(&self.socket, wanted), PollFd::new(&output, PollFlags::IN)];
-        _ = poll(&mut watched, Some(&LOOK));
+        _ = poll(&mut watched, Some(if self.ceiling.is_some() { &CLOSE_LOOK } else { &LOOK }));
+        if self.ceiling.is_some_and(|ceiling| self.resident() > Some(ceiling)) {
+            return Err(Broken::Bloated);
+        }
         if !watched[1].revents().is_empty() {
             self.listen();
             self.log(false);
@@ -98,9 +119,27 @@ impl Child {
             _ if self.inbox.len() >= most => Err(Broken::Garbled(self.module.out_of_memory())),
             _ if self.inbox.len() > before => Ok(()),
             // What it has started may hold the socket open.
-            Err(error) if is_passing(&error) && !self.has_ended() => if gives_up() { Err(Broken::Late) } else { Ok(()) },
+            Err(error) if is_passing(&error) && !self.has_ended() => {
+                if gives_up() {
+                    Err(Broken::Late)
+                } else {
+                    Ok(())
+                }
+            }
             _ => Err(Broken::Died),
         }
+    }
+
+    /// Node dies of a full heap with no trace. If it is stopped just before, it says where it is.
+    pub fn watch_growth(&mut self, is_watched: bool) {
+        self.ceiling =
+            is_watched.then(|| self.resident()).flatten().map(|now| now + self.module.manifest.memory);
+    }
+
+    fn resident(&self) -> Option<usize> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).ok()?;
+        let kibibytes = status.split_once("VmRSS:")?.1.split_whitespace().next()?;
+        Some(kibibytes.parse::<usize>().ok()? << 10)
     }
 
     /// It leaves the process unreaped, so that its number stays taken until its group is killed.
@@ -132,8 +171,9 @@ impl Child {
 
     /// Ends the process, and returns a report for [`Module::explain`].
     pub fn bury(mut self, broken: &Broken) -> String {
+        let is_interrupted = matches!(broken, Broken::Late | Broken::Bloated);
         // The shims answer this signal with a trace.
-        if matches!(broken, Broken::Late) {
+        if is_interrupted {
             self.printed.drain(..std::mem::take(&mut self.logged));
             _ = rustix::process::kill_process(Pid::from_child(&self.process), Signal::INT);
         }
@@ -144,13 +184,16 @@ impl Child {
         }
         self.listen();
         let said = String::from_utf8_lossy(&self.printed).into_owned();
-        if matches!(broken, Broken::Late) {
+        if is_interrupted {
             self.logged = self.printed.len();
         }
-        let is_memory = ["MemoryError", "out of memory", "cannot allocate memory", "bad_alloc"].iter().any(|sign| said.contains(sign));
+        let is_memory = ["MemoryError", "out of memory", "cannot allocate memory", "bad_alloc"]
+            .iter()
+            .any(|sign| said.contains(sign));
         let message = match (broken, self.kill()) {
             (Broken::Garbled(reason), _) => reason.clone(),
             (Broken::Late, _) => self.module.timed_out(),
+            (Broken::Bloated, _) => self.module.out_of_memory(),
             _ if is_memory => self.module.out_of_memory(),
             (_, Ok(status)) => format!("its process ended with {status}"),
             (_, Err(error)) => format!("its process ended: {error}"),
@@ -174,6 +217,23 @@ impl Drop for Child {
         self.listen();
         self.log(true);
     }
+}
+
+/// A module that hangs must not outlive weir. Linux kills it when the thread that has started it ends, so that is
+/// one which never does.
+fn spawn_for_good(command: Command) -> io::Result<std::process::Child> {
+    type Order = (Command, mpsc::Sender<io::Result<std::process::Child>>);
+    static PARENT: LazyLock<mpsc::Sender<Order>> = LazyLock::new(|| {
+        let (orders, taken) = mpsc::channel::<Order>();
+        let serve =
+            move || taken.into_iter().for_each(|(mut command, answer)| _ = answer.send(command.spawn()));
+        // With no thread, orders fail.
+        _ = std::thread::Builder::new().name("modules".into()).spawn(serve);
+        orders
+    });
+    let (answer, spawned) = mpsc::channel();
+    _ = PARENT.send((command, answer));
+    spawned.recv().unwrap_or_else(|_| Err(io::Error::other("cannot start a thread")))
 }
 
 fn is_passing(error: &io::Error) -> bool {

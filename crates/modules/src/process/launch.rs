@@ -10,13 +10,16 @@ use crate::module::{Module, hash};
 /// The shims come through the environment, so that no file is needed and lists of processes stay short.
 const SHIM: &str = "WEIR_SHIM";
 const PYTHON: &str = include_str!("../../shims/python.py");
-const PYTHON_START: &str = "import os, sys; del sys.path[0]; exec(compile(os.environ.pop('WEIR_SHIM'), 'weir', 'exec'))";
+const PYTHON_START: &str =
+    "import os, sys; del sys.path[0]; exec(compile(os.environ.pop('WEIR_SHIM'), 'weir', 'exec'))";
 const NODE: &str = concat!(
     "const contract = {}; (function (exports) { 'use strict';",
     include_str!("../../shims/contract.js"),
     "})(contract);",
     include_str!("../../shims/node.js")
 );
+/// In MiB. It leaves the time to ask a handler that has passed its limit where it is.
+const NODE_HEADROOM: usize = 128;
 const NODE_START: &str = "eval(process.env.WEIR_SHIM)";
 
 /// The error is a report for [`Module::explain`].
@@ -31,7 +34,7 @@ pub fn command(module: &Module) -> Result<Command, String> {
         }
         Runtime::Node => {
             command = Command::new("node");
-            let heap = format!("--max-old-space-size={}", (manifest.memory >> 20).max(16));
+            let heap = format!("--max-old-space-size={}", (manifest.memory >> 20) + NODE_HEADROOM);
             command.args([&heap, "--trace-sigint", "-e", NODE_START]).arg(&manifest.entry).env(SHIM, NODE);
         }
         Runtime::Go => command = Command::new(build_go(manifest)?),
@@ -41,7 +44,9 @@ pub fn command(module: &Module) -> Result<Command, String> {
         }
     }
     // No program could be started under a setting that is named `path`.
-    for (name, value) in module.settings.environment.iter().filter(|(name, _)| !["PATH", "HOME"].contains(&name.as_str())) {
+    for (name, value) in
+        module.settings.environment.iter().filter(|(name, _)| !["PATH", "HOME"].contains(&name.as_str()))
+    {
         match value {
             Some(value) => command.env(name, value),
             None => command.env_remove(name),
@@ -52,8 +57,10 @@ pub fn command(module: &Module) -> Result<Command, String> {
 
 /// Into the user's cache. Go does nothing if the program there is current.
 fn build_go(manifest: &Manifest) -> Result<PathBuf, String> {
-    let cache = dirs::cache_dir().ok_or("there is no cache folder to build it in; set HOME")?.join("weir/modules");
-    let (program, source) = (cache.join(format!("{:016x}", hash(&manifest.folder))), manifest.folder.join("src"));
+    let cache =
+        dirs::cache_dir().ok_or("there is no cache folder to build it in; set HOME")?.join("weir/modules");
+    let (program, source) =
+        (cache.join(format!("{:016x}", hash(&manifest.folder))), manifest.folder.join("src"));
     let lock = fs::create_dir_all(&cache).and_then(|()| File::create(program.with_extension("lock")));
     let _lock = (lock.and_then(|file| file.lock().map(|()| file)))
         .map_err(|error| format!("cannot write to {}: {error}", cache.display()))?;

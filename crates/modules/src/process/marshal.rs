@@ -71,7 +71,10 @@ impl<'a> Writer<'a, '_> {
             Number::Int(whole) if let Ok(small) = i32::try_from(whole) => self.sized(b'i', small as u32),
             Number::Int(whole) => {
                 let size = whole.unsigned_abs();
-                self.long(whole < 0, (0..=size.ilog2() / 15).map(|place| (size >> (15 * place)) as u32 % BASE));
+                self.long(
+                    whole < 0,
+                    (0..=size.ilog2() / 15).map(|place| (size >> (15 * place)) as u32 % BASE),
+                );
             }
             Number::Huge(text) => {
                 let digits = text.bytes().filter(u8::is_ascii_digit).map(|digit| u32::from(digit - b'0'));
@@ -144,7 +147,9 @@ impl<'a> Reader<'a> {
         let value = match tag & !REFERABLE {
             kind @ (b'z' | b'Z' | b'a' | b'A' | b'u' | b't') => {
                 let bytes = self.size(matches!(kind, b'z' | b'Z')).and_then(|size| self.take(size))?;
-                Value::Text(std::str::from_utf8(bytes).unwrap_or_else(|_| crate::runner::text(bytes, self.arena)))
+                Value::Text(
+                    std::str::from_utf8(bytes).unwrap_or_else(|_| crate::runner::text(bytes, self.arena)),
+                )
             }
             b'i' => Value::Int(i32::from_le_bytes(self.array()?).into()),
             b'N' => Value::Null,
@@ -152,7 +157,9 @@ impl<'a> Reader<'a> {
             b'g' => Number::Float(f64::from_le_bytes(self.array()?)).to_value(self.arena).unwrap_or_default(),
             b'l' => self.long()?,
             b's' => Value::Bytes(self.size(false).and_then(|size| self.take(size))?),
-            b'{' | b'[' | b'(' | b')' | b'<' | b'>' if depth >= MAX_DEPTH => return Err("the result is nested deeper than 200 levels"),
+            b'{' | b'[' | b'(' | b')' | b'<' | b'>' if depth >= MAX_DEPTH => {
+                return Err("the result is nested deeper than 200 levels");
+            }
             b'{' => self.record(depth + 1)?,
             kind @ (b'[' | b'(' | b')' | b'<' | b'>') => {
                 let count = self.size(kind == b')')?;
@@ -164,7 +171,8 @@ impl<'a> Reader<'a> {
             }
             b'r' => {
                 let number = self.size(false)?;
-                let (value, size) = self.known.get(number).copied().flatten().ok_or("the result contains itself")?;
+                let (value, size) =
+                    self.known.get(number).copied().flatten().ok_or("the result contains itself")?;
                 self.repeated += size;
                 if self.repeated > MAX_RECORD {
                     return Err("the result is larger than the limit of 64 MiB");
@@ -203,7 +211,10 @@ impl<'a> Reader<'a> {
                 Ok(Number::Int(size * i128::from(count.signum())).to_value(self.arena).unwrap_or_default())
             }
             9..=953 => {
-                let decimal = rebase(highest_first, BASE, 10).into_iter().rev().filter_map(|digit| char::from_digit(digit, 10));
+                let decimal = rebase(highest_first, BASE, 10)
+                    .into_iter()
+                    .rev()
+                    .filter_map(|digit| char::from_digit(digit, 10));
                 let text: String = (count < 0).then_some('-').into_iter().chain(decimal).collect();
                 Ok(Value::Number(self.arena.alloc_str(&text)))
             }

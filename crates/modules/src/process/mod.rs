@@ -52,7 +52,8 @@ fn after(timeout: Duration) -> impl Fn() -> bool {
 
 impl Process {
     pub fn load(module: Arc<Module>) -> Result<Self, Failure> {
-        let encoding = if module.manifest.runtime == Runtime::Python { Encoding::Marshal } else { Encoding::Json };
+        let encoding =
+            if module.manifest.runtime == Runtime::Python { Encoding::Marshal } else { Encoding::Json };
         let mut process = Self {
             module,
             child: None,
@@ -77,10 +78,12 @@ impl Process {
         self.child = Some(spawned.map_err(|report| module.explain(&report))?);
         let (name, config) = (Some(&*module.manifest.name), Some(&module.settings.config));
         let request = Request { op: "load", protocol: Some(VERSION), name, config, ..Request::default() };
-        let loaded = self.call(request, &[], &after(module.manifest.timeout.max(LOADING))).and_then(|reply| {
-            let refusal = || module.explain(&format!("it does not speak version {VERSION} of the protocol")).into();
-            if reply.protocol == Some(VERSION) { Ok(reply) } else { Err(refusal()) }
-        });
+        let loaded =
+            self.call(request, &[], &after(module.manifest.timeout.max(LOADING))).and_then(|reply| {
+                let refusal =
+                    || module.explain(&format!("it does not speak version {VERSION} of the protocol")).into();
+                if reply.protocol == Some(VERSION) { Ok(reply) } else { Err(refusal()) }
+            });
         let reply = loaded.inspect_err(|_| self.child = None)?;
         self.exports = reply.exports;
         self.habits = match self.encoding {
@@ -100,7 +103,8 @@ impl Process {
         self.is_set_up = false;
         self.made.clear();
         self.released.clear();
-        self.module.explain(&self.child.take().map_or("its process has ended".into(), |child| child.bury(broken)))
+        self.module
+            .explain(&self.child.take().map_or("its process has ended".into(), |child| child.bury(broken)))
     }
 
     fn accept(&self, mut reply: Reply) -> Result<Reply, Failure> {
@@ -112,7 +116,9 @@ impl Process {
     }
 
     fn call(&mut self, request: Request, body: &[u8], gives_up: &dyn Fn() -> bool) -> Result<Reply, Failure> {
-        let reply = self.child().and_then(|child| child.ask(request, body, gives_up).and_then(|()| child.reply(gives_up)));
+        let reply = self
+            .child()
+            .and_then(|child| child.ask(request, body, gives_up).and_then(|()| child.reply(gives_up)));
         let reply = reply.map_err(|broken| self.bury(&broken))?;
         self.accept(reply)
     }
@@ -125,11 +131,19 @@ impl Process {
     }
 
     /// Sends some events, and does `meanwhile` before it waits for the answers.
-    fn exchange(&mut self, instance: Option<InstanceId>, count: usize, body: &[u8], meanwhile: impl FnOnce()) -> Result<Reply, Broken> {
+    fn exchange(
+        &mut self,
+        instance: Option<InstanceId>,
+        count: usize,
+        body: &[u8],
+        meanwhile: impl FnOnce(),
+    ) -> Result<Reply, Broken> {
         let (gives_up, release) = (after(self.module.manifest.timeout), std::mem::take(&mut self.released));
         let state = instance.filter(|id| self.made.insert(*id)).and_then(|id| self.states.get(&id));
-        let request = Request { op: "events", count, instance, state, release: &release, ..Request::default() };
-        let sent = self.child.as_mut().ok_or(Broken::Died).and_then(|child| child.ask(request, body, &gives_up));
+        let request =
+            Request { op: "events", count, instance, state, release: &release, ..Request::default() };
+        let sent =
+            self.child.as_mut().ok_or(Broken::Died).and_then(|child| child.ask(request, body, &gives_up));
         meanwhile();
         let reply = sent.and_then(|()| self.child()?.reply(&gives_up))?;
         match self.encoding.split(&reply.body).count() {
@@ -166,21 +180,26 @@ impl Runner for Process {
         let (encoding, habits, module) = (self.encoding, self.habits, self.module.clone());
         let prepare = |start: usize, most: usize| {
             let part = start..events.len().min(start + most);
-            let body = encoding.encode(events[part.clone()].iter().map(|event| Value::Record(event.record)), arena);
+            let body =
+                encoding.encode(events[part.clone()].iter().map(|event| Value::Record(event.record)), arena);
             (part, body)
         };
         let read = |body: Vec<u8>, answers: &mut Vec<Answer<'a>>| {
             for answer in encoding.split(arena.alloc_slice_copy(&body)) {
                 let answer = encoding.decode(answer, arena).map_err(|report| module.explain(&report));
-                answers.push(answer.map(|answer| habits.restore(events[answers.len()].record, answer, arena)));
+                answers
+                    .push(answer.map(|answer| habits.restore(events[answers.len()].record, answer, arena)));
             }
         };
         // The suspects were in a request that broke the process, and are sent one at a time.
-        let (mut next, mut unread, mut suspects) = (prepare(0, self.part), Vec::new(), Range::<usize>::default());
+        let (mut next, mut unread, mut suspects) =
+            (prepare(0, self.part), Vec::new(), Range::<usize>::default());
         while !next.0.is_empty() {
             self.set_up()?;
             let ((part, body), began) = (std::mem::take(&mut next), Instant::now());
             let most = if suspects.contains(&part.end) { 1 } else { self.part };
+            let is_watched = suspects.contains(&part.start) && module.manifest.runtime == Runtime::Node;
+            self.child.iter_mut().for_each(|child| child.watch_growth(is_watched));
             let exchanged = self.exchange(instance, part.len(), &body, || {
                 read(std::mem::take(&mut unread), answers);
                 next = prepare(part.end, most);
@@ -191,10 +210,17 @@ impl Runner for Process {
                     self.states.extend(instance.zip(reply.state));
                     unread = reply.body;
                     let is_brief = began.elapsed() < BRIEF;
-                    self.part = if is_brief { self.part.max(2 * part.len()).min(PART) } else { part.len().div_ceil(2) };
+                    self.part = if is_brief {
+                        self.part.max(2 * part.len()).min(PART)
+                    } else {
+                        part.len().div_ceil(2)
+                    };
                 }
                 // A process may also die of what came before, so no event is blamed for the first death.
-                Err(broken) if suspects.contains(&part.start) || (part.len() == 1 && matches!(broken, Broken::Late)) => {
+                Err(broken)
+                    if suspects.contains(&part.start)
+                        || (part.len() == 1 && matches!(broken, Broken::Late)) =>
+                {
                     answers.push(Err(self.bury(&broken)));
                 }
                 Err(broken) => {
@@ -222,7 +248,8 @@ impl Runner for Process {
             reply => reply?,
         };
         let arena = Arena::new();
-        let yielded = self.encoding.split(&reply.body).next().map(|answer| self.encoding.decode(answer, &arena));
+        let yielded =
+            self.encoding.split(&reply.body).next().map(|answer| self.encoding.decode(answer, &arena));
         Ok(yielded.transpose().map_err(|report| self.module.explain(&report))?.map(json::to_string))
     }
 

@@ -50,7 +50,8 @@ pub struct Reply {
 
 impl Child {
     pub fn ask(&mut self, request: Request, body: &[u8], gives_up: &dyn Fn() -> bool) -> Result<(), Broken> {
-        let mut message = serde_json::to_vec(&Request { bytes: body.len(), ..request }).expect("it is plain data");
+        let mut message =
+            serde_json::to_vec(&Request { bytes: body.len(), ..request }).expect("it is plain data");
         message.push(b'\n');
         message.extend_from_slice(body);
         self.send(&message, gives_up)

@@ -50,7 +50,9 @@ fn of_module((name, Family { kind, series }): (String, Family)) -> String {
     let mut text = heading(&name, "A module's own.", ["counter", "gauge", "summary"][kind as usize]);
     for (labels, (value, count)) in series {
         text += &match kind {
-            Meter::Timer => line(&format!("{name}_sum"), &labels, value) + &line(&format!("{name}_count"), &labels, count),
+            Meter::Timer => {
+                line(&format!("{name}_sum"), &labels, value) + &line(&format!("{name}_count"), &labels, count)
+            }
             Meter::Counter | Meter::Gauge => line(&name, &labels, value),
         };
     }

@@ -54,7 +54,10 @@ impl Folder {
     /// Another system's configuration counts as one.
     pub fn is_stack(path: &Path) -> bool {
         let is_yaml = path.extension().is_some_and(|ending| ending == "yml" || ending == "yaml");
-        path.join(CONFIG).is_file() || path.join(PIPELINES).is_dir() || path.join(furnace::STACK).is_file() || (is_yaml && path.is_file())
+        path.join(CONFIG).is_file()
+            || path.join(PIPELINES).is_dir()
+            || path.join(furnace::STACK).is_file()
+            || (is_yaml && path.is_file())
     }
 
     /// The folder itself, or that of a configuration.
@@ -73,7 +76,9 @@ impl Folder {
             return Err(Diagnostic::error(message).help("make one with `weir new DIR`"));
         }
         let origin = path.file_name().filter(|name| path.is_file() && *name != CONFIG).map(PathBuf::from);
-        let is_furnace = path.join(furnace::STACK).is_file() && !path.join(CONFIG).exists() && !path.join(PIPELINES).exists();
+        let is_furnace = path.join(furnace::STACK).is_file()
+            && !path.join(CONFIG).exists()
+            && !path.join(PIPELINES).exists();
         let (origin, path) = (origin.or(is_furnace.then(|| furnace::STACK.into())), Self::home_of(path));
         env::set_current_dir(path).map_err(|error| failed("enter", path, error))?;
         let shown = if path == Path::new(".") { PathBuf::new() } else { path.to_owned() };
@@ -82,7 +87,13 @@ impl Folder {
 
     /// The working folder as it is, for pipelines that are made from one file.
     pub(crate) fn around(origin: PathBuf, registry: Arc<Registry>) -> Self {
-        Self { shown: PathBuf::new(), origin: Some(origin), environment: None, registry, watched: Mutex::default() }
+        Self {
+            shown: PathBuf::new(),
+            origin: Some(origin),
+            environment: None,
+            registry,
+            watched: Mutex::default(),
+        }
     }
 
     /// What its configuration amounts to now, if it is another system's.
@@ -99,7 +110,9 @@ impl Folder {
 
     /// The one that `weir.yaml` must have. A Furnace stack lists its own.
     pub(super) fn own_environment(&self) -> Option<&str> {
-        self.environment.as_deref().filter(|_| self.origin.as_ref().is_none_or(|origin| origin != furnace::STACK))
+        self.environment
+            .as_deref()
+            .filter(|_| self.origin.as_ref().is_none_or(|origin| origin != furnace::STACK))
     }
 
     /// A document that may also be a list. A file that is not there holds null.
@@ -180,6 +193,11 @@ impl Folder {
         };
         // A module that has never loaded is watched too, so that mending it is noticed.
         let all = fs::read_dir(MODULES).into_iter().flatten().flatten().map(|entry| entry.path());
+        let parts = |path: PathBuf| match path.is_dir() {
+            true => ["module.yaml", "config.yaml", "src"].map(|part| path.join(part)).into(),
+            false => vec![path],
+        };
+        let all = all.flat_map(parts);
         paths.extend(self.watched.lock().iter().cloned().chain(all).collect::<BTreeSet<_>>());
         Stamp { hash: stamp(&paths), path_count: paths.len() }
     }

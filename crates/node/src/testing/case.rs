@@ -85,7 +85,17 @@ pub fn parse(text: &str, path: &Path, folder: &Folder) -> Result<Vec<Case>, Box<
 impl Case {
     fn new(heading: String, file: &Path) -> Self {
         let pipeline = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        Self { heading, pipeline, now: None, steps: Vec::new(), outputs: Vec::new(), rejects: 0, settings: String::new(), files: Vec::new(), path: file.to_owned() }
+        Self {
+            heading,
+            pipeline,
+            now: None,
+            steps: Vec::new(),
+            outputs: Vec::new(),
+            rejects: 0,
+            settings: String::new(),
+            files: Vec::new(),
+            path: file.to_owned(),
+        }
     }
 
     fn add(&mut self, line: &str, section: Section) -> Result<Section, Diagnostic> {
@@ -95,7 +105,8 @@ impl Case {
         }
         let expected = if matches!(section, Section::File) { &mut self.files } else { &mut self.outputs };
         match (section, self.steps.last_mut(), expected.last_mut()) {
-            (Section::Input, Some(Step::Text(lines)), _) | (Section::Output | Section::File, _, Some((_, lines))) => {
+            (Section::Input, Some(Step::Text(lines)), _)
+            | (Section::Output | Section::File, _, Some((_, lines))) => {
                 lines.extend([line, "\n"]);
                 Ok(section)
             }

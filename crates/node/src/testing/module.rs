@@ -24,8 +24,14 @@ pub struct ModuleTests {
 
 impl ModuleTests {
     /// Reads those in the module's `tests/`.
-    pub fn of(module: &Path, is_sink: bool, is_endless: bool, registry: Arc<Registry>) -> Result<Self, Box<Problem>> {
-        let mut cases = cases_in(&module.join(case::FOLDER), &Folder::around(module.into(), registry.clone()))?;
+    pub fn of(
+        module: &Path,
+        is_sink: bool,
+        is_endless: bool,
+        registry: Arc<Registry>,
+    ) -> Result<Self, Box<Problem>> {
+        let mut cases =
+            cases_in(&module.join(case::FOLDER), &Folder::around(module.into(), registry.clone()))?;
         cases.iter_mut().for_each(|case| case.pipeline = PIPELINE.into());
         Ok(Self { cases, module: module.into(), is_sink, is_endless, registry })
     }
@@ -37,11 +43,13 @@ impl ModuleTests {
             return self.run_as(real, &self.module, case, settings);
         }
         let in_scratch = || {
-            let (module, home, scratch) = (self.module.canonicalize()?, env::current_dir()?, tempfile::tempdir()?);
+            let (module, home, scratch) =
+                (self.module.canonicalize()?, env::current_dir()?, tempfile::tempdir()?);
             env::set_current_dir(&scratch)?;
             let outcome = self.run_as(Real::Sink, &module, case, settings);
             let differences = case.files.iter().filter_map(|(name, expected)| {
-                let difference = difference::between(expected, &fs::read_to_string(name).unwrap_or_default())?;
+                let difference =
+                    difference::between(expected, &fs::read_to_string(name).unwrap_or_default())?;
                 Some(format!("{name} (- expected, + got):\n{difference}"))
             });
             let faults: Vec<_> = outcome.err().into_iter().chain(differences).collect();
@@ -52,7 +60,8 @@ impl ModuleTests {
     }
 
     fn run_as(&self, real: Real, module: &Path, case: &Case, settings: &Settings) -> Result<(), String> {
-        let call = format!("module {} {}", quoted(&module.display().to_string()).replace('$', "\\$"), case.settings);
+        let call =
+            format!("module {} {}", quoted(&module.display().to_string()).replace('$', "\\$"), case.settings);
         let text = match real {
             // An endless source is cut off where the expected events end.
             Real::Source => {
@@ -66,7 +75,8 @@ impl ModuleTests {
         };
         let files = Files { pipelines: [(PIPELINE.into(), text)].into(), ..Files::default() };
         let stack = Stack::of(&Folder::around(case.path.clone(), self.registry.clone()), &files);
-        let stack = stack.map_err(|problems| problems.into_iter().map(|problem| problem.rendered).collect::<String>())?;
+        let stack = stack
+            .map_err(|problems| problems.into_iter().map(|problem| problem.rendered).collect::<String>())?;
         case.run_with(real, &stack, settings)
     }
 }
