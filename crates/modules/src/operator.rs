@@ -61,6 +61,11 @@ impl Operator for Call {
         self.facts
     }
 
+    /// The rest is in the module's memory, which has a limit of its own.
+    fn size(&self, instance: &Instance) -> Option<usize> {
+        Some(size_of::<Instance>() + instance.restored.as_ref().map_or(0, String::len))
+    }
+
     fn push<'a>(&'a self, turn: Turn<Instance>, events: &mut Events<'a>, cx: &'a Context) -> Result<Flow> {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         let state = (!self.facts.parallel).then(|| turn.take()).transpose()?;

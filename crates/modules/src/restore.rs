@@ -2,7 +2,7 @@
 //! that JSON lacks, and the order of keys.
 
 use foldhash::HashMap;
-use weir_api::{Arena, ArenaVec, Field, Number, Record, Value};
+use weir_api::{Arena, ArenaVec, Field, Number, Record, Spelling, Value, json};
 
 /// What a language does to the values that pass through it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,7 +17,20 @@ pub enum Habits {
 
 impl Habits {
     /// `result`, with every part that means the same as in `original` taken from there. `None` if all of it does.
+    #[inline]
     pub fn changes<'a>(self, original: Value<'a>, result: Value<'a>, arena: &'a Arena) -> Option<Value<'a>> {
+        let is_as_spelled = match (original, result) {
+            (Value::Json(old), Value::Text(new)) => {
+                old.strip_prefix('"').and_then(|old| old.strip_suffix('"')) == Some(new)
+                    && !json::needs_escape(new.as_bytes())
+            }
+            (Value::Json(old), Value::Int(new)) => Spelling::Json(old).small_integer() == Some(new),
+            _ => false,
+        };
+        if is_as_spelled { None } else { self.compare(original, result, arena) }
+    }
+
+    fn compare<'a>(self, original: Value<'a>, result: Value<'a>, arena: &'a Arena) -> Option<Value<'a>> {
         let spelling = |value| match value {
             Value::Json(text) => Some(text),
             Value::Record(record) => record.compact_json(),

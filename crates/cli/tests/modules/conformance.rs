@@ -36,6 +36,7 @@ on_every_runtime![
     a_fault_rejects_its_event_alone_and_names_the_line,
     printing_goes_to_the_log_without_secrets,
     a_factory_keeps_its_state_through_faults_and_restarts,
+    a_factory_has_a_state_for_each_key,
     a_sink_gets_batches_between_its_hooks,
     a_source_yields_events,
     metrics_are_shown_by_the_node,
@@ -180,6 +181,13 @@ fn a_factory_keeps_its_state_through_faults_and_restarts(bench: &Bench) {
         assert_eq!(running.wait().ends(0, "").lines().count(), if more == 0 { 31 } else { 1 });
     }
     assert_eq!(bench.reasons().len(), 2);
+}
+
+fn a_factory_has_a_state_for_each_key(bench: &Bench) {
+    let keyed = |n: usize| format!("{{\"key\":{},\"n\":{}}}\n", n % 1000, n % 1000);
+    let sums = numbered((0..3000).map(|n| (n / 1000 + 1) * (n % 1000)));
+    let input: String = (0..3000).map(keyed).collect();
+    assert_eq!(bench.pass("by key { module probe role=factory } | select n = sum", &input), (sums, vec![]));
 }
 
 fn a_sink_gets_batches_between_its_hooks(bench: &Bench) {

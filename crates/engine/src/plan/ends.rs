@@ -54,7 +54,7 @@ impl Plan {
     }
 
     pub(crate) fn has_state(&self) -> bool {
-        self.has_operator(|_| true)
+        self.has_operator(|facts| !facts.stateless)
     }
 
     /// Whether an operator's state is stored whatever the source.

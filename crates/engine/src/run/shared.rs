@@ -134,7 +134,7 @@ impl Shared {
         Ok(Self {
             segments: running.collect::<Result<_>>()?,
             has_sinks: gates.iter().any(|gate| matches!(gate, StageGate::Sink(_))),
-            has_state: plan.nodes().iter().any(|node| node.action.has_state()),
+            has_state: plan.has_state(),
             gates,
             is_live: plan.segments[0].facts.endless.into(),
             owes_acks: false.into(),

@@ -3,6 +3,8 @@
 use foldhash::HashMap;
 use weir_api::{Arena, ArenaVec, Field, Key, MAX_DEPTH, MAX_RECORD, Number, Record, Value};
 
+use crate::restore::Habits;
+
 /// On a type: later values may refer to this one by its number.
 const REFERABLE: u8 = 0x80;
 /// The base of a long integer's digits.
@@ -106,9 +108,24 @@ fn rebase(digits: impl Iterator<Item = u32>, from: u32, to: u32) -> Vec<u32> {
     converted
 }
 
-/// Reads one value, which borrows from `bytes`. The error is why it cannot be an event's.
-pub fn read<'a>(bytes: &'a [u8], arena: &'a Arena) -> Result<Value<'a>, &'static str> {
-    Reader { bytes, arena, known: ArenaVec::with_capacity_in(32, arena), repeated: 0 }.value(0)
+/// Reads one value, which borrows from `bytes`. With the event that it answers, it is restored as it is read.
+/// The error is why it cannot be an event's.
+pub fn read<'a>(
+    bytes: &'a [u8],
+    event: Option<Record<'a>>,
+    arena: &'a Arena,
+) -> Result<Value<'a>, &'static str> {
+    let mut reader = Reader { bytes, arena, known: Vec::with_capacity(64), repeated: 0 };
+    match event {
+        Some(event) if reader.is_at_record() => {
+            Ok(reader.changes(Value::Record(event), 0)?.unwrap_or(Value::Record(event)))
+        }
+        Some(event) => Ok(match reader.value(0)? {
+            report @ Value::Text(_) => report,
+            answer => Habits::Faithful.restore(event, answer, arena),
+        }),
+        None => reader.value(0),
+    }
 }
 
 const CUT_OFF: &str = "its reply is cut off";
@@ -117,7 +134,7 @@ struct Reader<'a> {
     bytes: &'a [u8],
     arena: &'a Arena,
     /// What may be referred to, once it is whole, and how many bytes it stands for.
-    known: ArenaVec<'a, Option<(Value<'a>, usize)>>,
+    known: Vec<Option<(Value<'a>, usize)>>,
     /// How many bytes the references so far stand for.
     repeated: usize,
 }
@@ -138,18 +155,85 @@ impl<'a> Reader<'a> {
         Ok(if is_short { self.array::<1>()?[0].into() } else { u32::from_le_bytes(self.array()?) as usize })
     }
 
-    fn value(&mut self, depth: usize) -> Result<Value<'a>, &'static str> {
+    #[inline]
+    fn text(&self, bytes: &'a [u8]) -> &'a str {
+        // SAFETY: ASCII is UTF-8. The general check costs more than all else that is done for a short string.
+        if bytes.is_ascii() {
+            unsafe { std::str::from_utf8_unchecked(bytes) }
+        } else {
+            crate::runner::text(bytes, self.arena)
+        }
+    }
+
+    fn is_at_record(&self) -> bool {
+        self.bytes.first().is_some_and(|tag| tag & !REFERABLE == b'{')
+    }
+
+    /// Reads a value's type, lets `read` take the rest, and notes the value for references to it.
+    #[inline(always)]
+    fn tagged(
+        &mut self,
+        read: impl FnOnce(&mut Self, u8) -> Result<Value<'a>, &'static str>,
+    ) -> Result<Value<'a>, &'static str> {
         let ([tag], left, repeated) = (self.array()?, self.bytes.len(), self.repeated);
-        let number = (tag & REFERABLE != 0).then(|| {
-            self.known.push(None);
-            self.known.len() - 1
-        });
-        let value = match tag & !REFERABLE {
+        if tag & REFERABLE == 0 {
+            return read(self, tag);
+        }
+        let number = self.known.len();
+        self.known.push(None);
+        let value = read(self, tag & !REFERABLE)?;
+        self.known[number] = Some((value, left - self.bytes.len() + self.repeated - repeated));
+        Ok(value)
+    }
+
+    /// Gives what [`Habits::changes`] would for the next value. Fields that are still in their places, as most are,
+    /// are compared as they are read, and nothing is built for them.
+    fn changes(&mut self, original: Value<'a>, depth: usize) -> Result<Option<Value<'a>>, &'static str> {
+        let (Value::Record(old), true) = (original, self.is_at_record() && depth < MAX_DEPTH) else {
+            return Ok(Habits::Faithful.changes(original, self.value(depth)?, self.arena));
+        };
+        let (mut edited, mut kept, mut is_same) = (None, 0, false);
+        let value = self.tagged(|reader, _| {
+            let arena = reader.arena;
+            let copy = || old.to_vec(2, arena);
+            while kept < old.len() && reader.bytes.first() != Some(&b'0') {
+                let (name, field) = (reader.name(depth)?, old.field(kept));
+                if name != field.key.name() {
+                    let mut fields = edited.take().unwrap_or_else(copy);
+                    fields.truncate(kept);
+                    fields.push(Field::named(name, reader.value(depth + 1)?, arena));
+                    return reader.record(fields, depth + 1);
+                }
+                if let Some(value) = reader.changes(field.value, depth + 1)? {
+                    edited.get_or_insert_with(copy)[kept].value = value;
+                }
+                kept += 1;
+            }
+            is_same = edited.is_none() && kept == old.len() && reader.bytes.first() == Some(&b'0');
+            if is_same {
+                return reader.take(1).map(|_| original);
+            }
+            let mut fields = edited.take().unwrap_or_else(copy);
+            fields.truncate(kept);
+            reader.record(fields, depth + 1)
+        })?;
+        Ok(if kept < old.len() {
+            Habits::Faithful.changes(original, value, self.arena)
+        } else {
+            (!is_same).then_some(value)
+        })
+    }
+
+    #[inline]
+    fn value(&mut self, depth: usize) -> Result<Value<'a>, &'static str> {
+        self.tagged(|reader, kind| reader.of_kind(kind, depth))
+    }
+
+    fn of_kind(&mut self, kind: u8, depth: usize) -> Result<Value<'a>, &'static str> {
+        Ok(match kind {
             kind @ (b'z' | b'Z' | b'a' | b'A' | b'u' | b't') => {
                 let bytes = self.size(matches!(kind, b'z' | b'Z')).and_then(|size| self.take(size))?;
-                Value::Text(
-                    std::str::from_utf8(bytes).unwrap_or_else(|_| crate::runner::text(bytes, self.arena)),
-                )
+                Value::Text(self.text(bytes))
             }
             b'i' => Value::Int(i32::from_le_bytes(self.array()?).into()),
             b'N' => Value::Null,
@@ -160,7 +244,7 @@ impl<'a> Reader<'a> {
             b'{' | b'[' | b'(' | b')' | b'<' | b'>' if depth >= MAX_DEPTH => {
                 return Err("the result is nested deeper than 200 levels");
             }
-            b'{' => self.record(depth + 1)?,
+            b'{' => self.record(ArenaVec::with_capacity_in(8, self.arena), depth + 1)?,
             kind @ (b'[' | b'(' | b')' | b'<' | b'>') => {
                 let count = self.size(kind == b')')?;
                 let mut items = ArenaVec::with_capacity_in(count.min(self.bytes.len()), self.arena);
@@ -180,22 +264,27 @@ impl<'a> Reader<'a> {
                 value
             }
             _ => return Err("the result has a value that JSON cannot hold"),
-        };
-        if let Some(number) = number {
-            self.known[number] = Some((value, left - self.bytes.len() + self.repeated - repeated));
-        }
-        Ok(value)
+        })
     }
 
-    fn record(&mut self, depth: usize) -> Result<Value<'a>, &'static str> {
-        let mut fields = ArenaVec::with_capacity_in(if depth == 1 { 24 } else { 8 }, self.arena);
+    #[inline]
+    fn name(&mut self, depth: usize) -> Result<&'a str, &'static str> {
+        match self.value(depth)? {
+            Value::Text(name) => Ok(name),
+            Value::List(_) => Err("the result has a key that JSON cannot hold"),
+            other => Ok(other.display(self.arena)),
+        }
+    }
+
+    /// Reads the fields that follow these.
+    fn record(
+        &mut self,
+        mut fields: ArenaVec<'a, Field<'a>>,
+        depth: usize,
+    ) -> Result<Value<'a>, &'static str> {
         while self.bytes.first() != Some(&b'0') {
-            let name = match self.value(depth)? {
-                Value::Text(name) => name,
-                Value::List(_) => return Err("the result has a key that JSON cannot hold"),
-                other => other.display(self.arena),
-            };
-            fields.push(Field { key: Key::in_arena(name, self.arena), value: self.value(depth)? });
+            let key = Key::in_arena(self.name(depth)?, self.arena);
+            fields.push(Field { key, value: self.value(depth)? });
         }
         self.take(1)?;
         Ok(Value::Record(Record::new(fields.into_bump_slice())))

@@ -35,7 +35,6 @@ pub struct Process {
     is_set_up: bool,
     exports: Vec<String>,
     encoding: Encoding,
-    habits: Habits,
     /// How many events the next request may have.
     part: usize,
     /// As of each instance's last reply, so that a new process goes on from there.
@@ -52,15 +51,17 @@ fn after(timeout: Duration) -> impl Fn() -> bool {
 
 impl Process {
     pub fn load(module: Arc<Module>) -> Result<Self, Failure> {
-        let encoding =
-            if module.manifest.runtime == Runtime::Python { Encoding::Marshal } else { Encoding::Json };
+        let encoding = if module.manifest.runtime == Runtime::Python {
+            Encoding::Marshal
+        } else {
+            Encoding::Json(Habits::Script)
+        };
         let mut process = Self {
             module,
             child: None,
             is_set_up: false,
             exports: Vec::new(),
             encoding,
-            habits: Habits::Script,
             part: 1,
             states: HashMap::default(),
             made: HashSet::default(),
@@ -86,11 +87,9 @@ impl Process {
             });
         let reply = loaded.inspect_err(|_| self.child = None)?;
         self.exports = reply.exports;
-        self.habits = match self.encoding {
-            Encoding::Marshal => Habits::Faithful,
-            Encoding::Json if reply.unordered => Habits::Unordered,
-            Encoding::Json => Habits::Script,
-        };
+        if reply.unordered {
+            self.encoding = Encoding::Json(Habits::Unordered);
+        }
         Ok(())
     }
 
@@ -177,7 +176,7 @@ impl Runner for Process {
         arena: &'a Arena,
         answers: &mut Vec<Answer<'a>>,
     ) -> Result<(), Failure> {
-        let (encoding, habits, module) = (self.encoding, self.habits, self.module.clone());
+        let (encoding, module) = (self.encoding, self.module.clone());
         let prepare = |start: usize, most: usize| {
             let part = start..events.len().min(start + most);
             let body =
@@ -186,9 +185,8 @@ impl Runner for Process {
         };
         let read = |body: Vec<u8>, answers: &mut Vec<Answer<'a>>| {
             for answer in encoding.split(arena.alloc_slice_copy(&body)) {
-                let answer = encoding.decode(answer, arena).map_err(|report| module.explain(&report));
-                answers
-                    .push(answer.map(|answer| habits.restore(events[answers.len()].record, answer, arena)));
+                let answer = encoding.decode(answer, Some(events[answers.len()].record), arena);
+                answers.push(answer.map_err(|report| module.explain(&report)));
             }
         };
         // The suspects were in a request that broke the process, and are sent one at a time.
@@ -249,7 +247,7 @@ impl Runner for Process {
         };
         let arena = Arena::new();
         let yielded =
-            self.encoding.split(&reply.body).next().map(|answer| self.encoding.decode(answer, &arena));
+            self.encoding.split(&reply.body).next().map(|answer| self.encoding.decode(answer, None, &arena));
         Ok(yielded.transpose().map_err(|report| self.module.explain(&report))?.map(json::to_string))
     }
 
