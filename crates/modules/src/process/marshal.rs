@@ -128,6 +128,7 @@ pub fn read<'a>(
     }
 }
 
+const MOVED: &str = "a field has moved";
 const CUT_OFF: &str = "its reply is cut off";
 
 struct Reader<'a> {
@@ -189,39 +190,42 @@ impl<'a> Reader<'a> {
     /// Gives what [`Habits::changes`] would for the next value. Fields that are still in their places, as most are,
     /// are compared as they are read, and nothing is built for them.
     fn changes(&mut self, original: Value<'a>, depth: usize) -> Result<Option<Value<'a>>, &'static str> {
-        let (Value::Record(old), true) = (original, self.is_at_record() && depth < MAX_DEPTH) else {
-            return Ok(Habits::Faithful.changes(original, self.value(depth)?, self.arena));
-        };
-        let (mut edited, mut kept, mut is_same) = (None, 0, false);
-        let value = self.tagged(|reader, _| {
-            let arena = reader.arena;
-            let copy = || old.to_vec(2, arena);
-            while kept < old.len() && reader.bytes.first() != Some(&b'0') {
-                let (name, field) = (reader.name(depth)?, old.field(kept));
-                if name != field.key.name() {
-                    let mut fields = edited.take().unwrap_or_else(copy);
-                    fields.truncate(kept);
-                    fields.push(Field::named(name, reader.value(depth + 1)?, arena));
-                    return reader.record(fields, depth + 1);
-                }
-                if let Some(value) = reader.changes(field.value, depth + 1)? {
-                    edited.get_or_insert_with(copy)[kept].value = value;
-                }
-                kept += 1;
+        if let (Value::Record(old), true) = (original, self.is_at_record() && depth < MAX_DEPTH) {
+            let (start, mut is_same) = ((self.bytes, self.known.len(), self.repeated), false);
+            let read = self.tagged(|reader, _| {
+                let edited = reader.edits(old, depth + 1)?;
+                is_same = edited.is_none();
+                Ok(edited.unwrap_or(original))
+            });
+            if read.is_err_and(|reason| reason == MOVED) {
+                (self.bytes, _, self.repeated) = start;
+                self.known.truncate(start.1);
+            } else {
+                return read.map(|value| (!is_same).then_some(value));
             }
-            is_same = edited.is_none() && kept == old.len() && reader.bytes.first() == Some(&b'0');
-            if is_same {
-                return reader.take(1).map(|_| original);
+        }
+        Ok(Habits::Faithful.changes(original, self.value(depth)?, self.arena))
+    }
+
+    /// For a record that begins with all of the old one's keys.
+    fn edits(&mut self, old: Record<'a>, depth: usize) -> Result<Option<Value<'a>>, &'static str> {
+        let (mut edited, arena) = (None, self.arena);
+        for (index, field) in old.fields().enumerate() {
+            if self.is_at_end() || self.name(depth)? != field.key.name() {
+                return Err(MOVED);
             }
-            let mut fields = edited.take().unwrap_or_else(copy);
-            fields.truncate(kept);
-            reader.record(fields, depth + 1)
-        })?;
-        Ok(if kept < old.len() {
-            Habits::Faithful.changes(original, value, self.arena)
-        } else {
-            (!is_same).then_some(value)
-        })
+            if let Some(value) = self.changes(field.value, depth)? {
+                edited.get_or_insert_with(|| old.to_vec(2, arena))[index].value = value;
+            }
+        }
+        match edited {
+            None if self.is_at_end() => self.take(1).map(|_| None),
+            _ => self.record(edited.unwrap_or_else(|| old.to_vec(2, arena)), depth).map(Some),
+        }
+    }
+
+    fn is_at_end(&self) -> bool {
+        self.bytes.first() == Some(&b'0')
     }
 
     #[inline]
@@ -282,7 +286,7 @@ impl<'a> Reader<'a> {
         mut fields: ArenaVec<'a, Field<'a>>,
         depth: usize,
     ) -> Result<Value<'a>, &'static str> {
-        while self.bytes.first() != Some(&b'0') {
+        while !self.is_at_end() {
             let key = Key::in_arena(self.name(depth)?, self.arena);
             fields.push(Field { key, value: self.value(depth)? });
         }
