@@ -102,6 +102,7 @@ pub fn main_with(registry: Registry) -> ExitCode {
             Ok(print(&script))
         }
     };
+    weir_modules::end_processes();
     status.unwrap_or_else(|status| status).into()
 }
 

@@ -16,6 +16,7 @@ mod source;
 
 pub use log::set_log;
 pub use manifest::Manifest;
+pub use process::end_processes;
 pub use scaffold::{CATEGORIES, scaffold};
 use weir_api::{ConnectorDef, OperatorDef, Part};
 

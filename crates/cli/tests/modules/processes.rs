@@ -106,3 +106,11 @@ fn a_module_that_hangs_does_not_outlive_weir() {
     let command = format!("/proc/{}/cmdline", bench.read("pid").trim());
     wait_until(|| fs::read(&command).unwrap_or_default().is_empty());
 }
+
+#[test]
+fn a_process_ends_in_good_order() {
+    let bench = Bench::new("python").unwrap();
+    bench.write("a.py", "file = open('seen.txt', 'a')\ndef handler(event):\n file.write(str(event['n']))");
+    assert_eq!(bench.pass("module a.py", &numbered(1..=3)).0, "");
+    assert_eq!(bench.read("seen.txt"), "123");
+}

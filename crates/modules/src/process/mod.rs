@@ -3,6 +3,7 @@
 mod child;
 mod encoding;
 mod launch;
+mod life;
 mod marshal;
 mod protocol;
 
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 use child::{Broken, Child};
 use encoding::Encoding;
 use foldhash::{HashMap, HashSet};
+pub use life::end_processes;
 use protocol::{Reply, Request, VERSION};
 use weir_api::{Arena, Event, Value, json};
 
