@@ -49,6 +49,8 @@ pub enum Command {
     /// Makes or tests a module: code of your own for a pipeline
     #[command(subcommand)]
     Module(crate::modules::Action),
+    /// Prints how a stack's sources, pipelines, topics and sinks connect, for Graphviz or Mermaid
+    Graph(crate::stacks::Graph),
     /// Shows dead letters, or sends them through a pipeline again
     #[command(subcommand)]
     Rejects(crate::rejects::Action),

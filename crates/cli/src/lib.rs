@@ -33,6 +33,7 @@ pub fn registry() -> Registry {
             .chain(weir_streams::operators())
             .chain(weir_packets::operators())
             .chain(weir_columnar::operators())
+            .chain(weir_index::operators())
             .chain(weir_topic::operators())
             .chain(weir_modules::operators())
             .collect(),
@@ -45,6 +46,8 @@ pub fn registry() -> Registry {
             .chain(weir_brokers::connectors())
             .chain(weir_handlers::connectors())
             .chain(weir_modules::connectors())
+            .chain(weir_monitoring::connectors())
+            .chain(weir_index::connectors())
             .collect(),
         formats: weir_formats::formats()
             .into_iter()
@@ -87,6 +90,7 @@ pub fn main_with(registry: Registry) -> ExitCode {
         Some(Command::Convert(convert)) => convert::run(convert, registry),
         Some(Command::Test(which)) => stacks::test(which, &options, registry),
         Some(Command::Module(action)) => modules::run(action, &options, registry),
+        Some(Command::Graph(graph)) => stacks::graph(graph, registry),
         Some(Command::Rejects(action)) => rejects::run(action, &options),
         Some(Command::Topics(action)) => Ok(topics::run(&action, &options)),
         Some(Command::Help { name }) => match reference::help(name.as_deref(), &registry) {

@@ -56,6 +56,21 @@ enum LogFormat {
     Json,
 }
 
+#[derive(Args)]
+pub struct Graph {
+    #[command(flatten)]
+    which: Which,
+    #[arg(long, default_value = "graphviz")]
+    format: GraphFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum GraphFormat {
+    #[value(alias = "dot")]
+    Graphviz,
+    Mermaid,
+}
+
 pub fn show(problems: &[Problem]) -> u8 {
     problems.iter().for_each(|problem| Console::default().say(&problem.rendered));
     BAD_USAGE
@@ -85,6 +100,15 @@ pub fn new(folder: &Path) -> Result<u8, u8> {
 pub fn check(which: Which, registry: Arc<Registry>) -> Result<u8, u8> {
     let pipelines = open(which, registry)?.1.pipeline_count();
     Ok(print(format!("the stack is valid, and has {}\n", count(pipelines as u64, "pipeline")).as_bytes()))
+}
+
+pub fn graph(Graph { which, format }: Graph, registry: Arc<Registry>) -> Result<u8, u8> {
+    let graph = weir_node::Graph::of(&open(which, registry)?.1).map_err(|problem| show(&[*problem]))?;
+    let text = match format {
+        GraphFormat::Graphviz => graph.graphviz(),
+        GraphFormat::Mermaid => graph.mermaid(),
+    };
+    Ok(print(text.as_bytes()))
 }
 
 pub fn test(which: Which, options: &Options, registry: Arc<Registry>) -> Result<u8, u8> {

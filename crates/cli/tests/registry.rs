@@ -84,8 +84,9 @@ fn the_engine_and_the_components_meet_only_in_the_api() {
             "syntax" => &["value"],
             "api" => &["value", "syntax", "derive"],
             "aws" => &["api", "cloud", "database", "net"],
-            "columnar" | "engine" => &["api", "database"],
-            "node" => &["api", "convert", "engine", "net", "topic"],
+            "columnar" | "engine" | "index" => &["api", "database"],
+            "monitoring" => &["api", "index", "net", "wire"],
+            "node" => &["api", "convert", "engine", "index", "net", "topic"],
             "convert" | "net" | "database" | "topic" => &["api"],
             _ => &["api", "net"],
         };

@@ -4,6 +4,7 @@
 
 mod api;
 mod backlogs;
+mod graph;
 mod log;
 mod node;
 mod problem;
@@ -15,6 +16,7 @@ mod stack;
 mod state;
 pub mod testing;
 
+pub use graph::Graph;
 pub use log::Log;
 pub use problem::Problem;
 pub use scaffold::{create, fill, scaffold};

@@ -1,15 +1,15 @@
 //! Connectors for the web and the wire.
 
 mod ftp;
+pub mod handover;
 mod http;
-
 mod nic;
 mod notices;
-mod socket;
+pub mod socket;
 mod tcp;
 mod udp;
 mod unix;
-mod webhook;
+pub mod webhook;
 mod zmq;
 
 use std::time::Duration;

@@ -24,6 +24,8 @@ const NAMES: [&str; 15] = [
     "fluxdb",
 ];
 
+const FLOW_TAGS: &str = "mac,rule,src_ip,src_port,dst_ip,dst_port,protocol,direction,action,state";
+
 /// A section that `output` does not list is passed over. Topics, queues and indexes are named after the
 /// container unless their section names them.
 pub fn all(settings: &mut Settings, container: &str, out: &mut Translation) -> Result<Vec<String>> {
@@ -71,6 +73,9 @@ impl Output<'_> {
     }
 
     fn branch(&mut self, name: &str) -> Result<String> {
+        if name == "fluxdb" {
+            return self.points();
+        }
         let formats: &[_] = match name {
             "summary" => &["json", "flat", "csv"],
             "elasticsearch" | "fluent" | "logstash" => &["json", "flat", "ecs"],
@@ -127,12 +132,20 @@ impl Output<'_> {
             "fluent" => format!("fluent {} {}", self.word("server", "127.0.0.1:24224")?, self.named("tag")?),
             "keyval" => format!("etcd{}", self.words("server")?),
             "zeromq" => format!("zmq{}", self.words("server")?),
-            "logstash" => format!("logstash{}", self.words("server")?),
-            _ => {
-                return Err(Diagnostic::error(format!(
-                    "`output` has `{name}`, but weir cannot write to InfluxDB"
-                )));
-            }
+            _ => format!("logstash{}", self.words("server")?),
         })
+    }
+
+    /// All that tells two flows of the same second apart is a tag, or InfluxDB would keep only the later one.
+    fn points(&mut self) -> Result<String> {
+        let place = match self.section.has("bucket") {
+            true => format!("{} --org {}", self.named("bucket")?, self.word("org", "")?),
+            false => self.named("database")?,
+        };
+        let token = self.secret("token")?.map(|token| format!(" --token {token}")).unwrap_or_default();
+        Ok(format!(
+            "to influxdb {} {place}{token} --measurement flows --tags {FLOW_TAGS}",
+            self.word("server", "127.0.0.1:8086")?
+        ))
     }
 }

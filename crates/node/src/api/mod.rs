@@ -3,6 +3,7 @@
 mod answer;
 mod body;
 mod guard;
+mod index;
 mod metrics;
 mod push;
 mod routes;

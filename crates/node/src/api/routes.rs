@@ -72,6 +72,7 @@ impl Api {
             ("GET", ["api", "v1", "openapi.json"]) => Ok(answer(ok, JSON, include_str!("openapi.json"))),
             ("GET", [""] | ["api", "v1", "pipelines"]) => Ok(self.list()),
             ("POST", ["api", "v1", "reload"]) => Ok(node.reload().map(|_| self.list())?),
+            ("GET", ["api", "v1", "index"]) => self.search(&uri),
             ("GET", ["api", "v1", "rejects"]) => self.rejects(&uri),
             ("GET", ["api", "v1", "pipelines", name]) => one(ok, name),
             ("PUT", ["api", "v1", "pipelines", name]) => {

@@ -153,7 +153,7 @@ impl Api {
     }
 }
 
-fn compile(condition: &str, registry: &Registry) -> Result<Box<dyn Transform>, Vec<Problem>> {
+pub(super) fn compile(condition: &str, registry: &Registry) -> Result<Box<dyn Transform>, Vec<Problem>> {
     let (text, secrets) = (format!("where {condition}"), Secrets::default());
     let compiled = with_deep_stack(|| {
         let mut stages = weir_api::compile(&text, registry, &secrets)?.block.0;

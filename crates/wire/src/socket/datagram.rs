@@ -1,17 +1,18 @@
 //! Sockets whose messages stand alone.
 
 use std::os::fd::AsRawFd;
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, recvfrom, sockopt};
 use socket2::{Socket, Type};
-use weir_api::{Diagnostic, Fault, Inlet, Limits, Message, Refusal, Sink, Source, SourceFacts};
+use weir_api::{Diagnostic, Fault, Inlet, Limits, Message, Refusal, Sink, Source, SourceFacts, Supervisor};
 use weir_net::fault;
 
-use super::Address;
 use super::alarm::Alarm;
+use super::{Address, Bound};
 use crate::notices::{Complaints, Drops};
 
 /// What IPv4 can carry.
@@ -36,13 +37,31 @@ impl Source for DatagramReceiver {
     }
 
     fn run(&self, inlet: &dyn Inlet) -> Result<(), Fault> {
-        let (bound, supervisor) = (self.address.listen(Type::DGRAM)?, inlet.supervisor());
+        self.receive(&self.bind()?, inlet.supervisor(), |peer, datagram| {
+            inlet.serve_whole(peer, datagram.to_vec())
+        })
+    }
+}
+
+impl DatagramReceiver {
+    pub fn bind(&self) -> Result<Bound, Diagnostic> {
+        let bound = self.address.listen(Type::DGRAM)?;
         if let Some(size) = self.buffer_size.map(|size| size.min(1 << 29) as usize) {
             // Only a privileged process may go past the system's limit.
             sockopt::set_socket_recv_buffer_size_force(&bound.socket, size)
                 .or_else(|_| sockopt::set_socket_recv_buffer_size(&bound.socket, size))
                 .map_err(|error| Diagnostic::error(format!("cannot size the buffer: {error}")))?;
         }
+        Ok(bound)
+    }
+
+    /// Gives each datagram to `take`, with its sender, until the run stops.
+    pub fn receive(
+        &self,
+        bound: &Bound,
+        supervisor: Arc<dyn Supervisor>,
+        take: impl Fn(&str, &[u8]) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
         let alarm = Alarm::new(&*supervisor).map_err(Diagnostic::from)?;
         let complaints = Complaints::new(supervisor.clone());
         let mut drops = Drops::new(supervisor.clone(), format!("datagrams for {}", self.address));
@@ -66,7 +85,7 @@ impl Source for DatagramReceiver {
                 Err(error) => return Err(fault::of_transport(&self.address.to_string(), &error)),
             };
             let outcome = match buffer.get(..length) {
-                Some(datagram) => inlet.serve_whole(&peer, datagram.to_vec()),
+                Some(datagram) => take(&peer, datagram),
                 None => Err(Fault::Reject(format!("{peer}: a datagram is longer than the limit of 1 MiB"))),
             };
             match outcome {

@@ -44,8 +44,7 @@ pub struct Listener {
 impl Peering {
     pub fn prepare(&self) -> Result<Opener> {
         if self.listens {
-            let tls = self.tls.as_ref().map(Tls::server).transpose()?.map(Arc::new);
-            return Ok(Opener::Listener(Listener { bound: self.address.listen(Type::STREAM)?, tls }));
+            return Listener::new(&self.address, self.tls.as_ref()).map(Opener::Listener);
         }
         let tls = match (&self.tls, &self.address) {
             (Some(tls), Address::Internet(place)) => {
@@ -73,6 +72,11 @@ impl Dialer {
 }
 
 impl Listener {
+    pub fn new(address: &Address, tls: Option<&Tls>) -> Result<Self> {
+        let tls = tls.map(Tls::server).transpose()?.map(Arc::new);
+        Ok(Self { bound: address.listen(Type::STREAM)?, tls })
+    }
+
     /// `None` if no one came within a glance.
     pub fn accept(&self) -> Result<Option<(Socket, String)>, Fault> {
         match self.bound.socket.accept() {

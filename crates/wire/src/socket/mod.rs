@@ -1,4 +1,4 @@
-//! What `tcp`, `udp` and `unix` share.
+//! What connectors on sockets share.
 
 mod address;
 mod alarm;
@@ -9,6 +9,6 @@ mod sender;
 
 pub use address::{Address, Bound, HostAndPort};
 pub use datagram::{DatagramReceiver, DatagramSender};
-pub use link::Peering;
-pub use receiver::Receiving;
+pub use link::{Listener, Peering};
+pub use receiver::{Incoming, Receiving};
 pub use sender::Sending;

@@ -15,6 +15,8 @@ use crate::GLANCE;
 use crate::notices::Complaints;
 
 const CONNECTING: Duration = Duration::from_secs(30);
+/// How long a peer may leave its answers unread.
+const ANSWERING: Duration = Duration::from_secs(30);
 /// Once the run is stopping, a connection that is silent for this long has given all that it had sent.
 const DRAINED: Duration = Duration::from_millis(20);
 
@@ -66,7 +68,8 @@ impl Source for Receiver {
         let link = match self.peering.prepare()? {
             Opener::Dialer(dialer) => dialer.dial(CONNECTING)?,
             Opener::Listener(listener) if !self.options.once => {
-                return self.take_clients(&listener, inlet, alarm);
+                let limit = self.options.max_connections.get();
+                return listener.take_clients(limit, supervisor, |incoming| incoming.feed(inlet));
             }
             Opener::Listener(listener) => loop {
                 match listener.accept()? {
@@ -77,7 +80,7 @@ impl Source for Receiver {
             },
         };
         let closed = format!("{} closed the connection", link.peer);
-        match read(link, inlet, alarm) {
+        match Incoming::new(link, &supervisor, alarm).and_then(|incoming| incoming.feed(inlet)) {
             _ if supervisor.is_stopping() => Ok(()),
             Ok(()) if self.options.follow => Err(Fault::retry(closed)),
             Err(Fault::Fatal(error)) if self.options.follow => Err(Fault::retry(error.message())),
@@ -86,18 +89,24 @@ impl Source for Receiver {
     }
 }
 
-impl Receiver {
-    fn take_clients(&self, listener: &Listener, inlet: &dyn Inlet, alarm: &Arc<Alarm>) -> Result<(), Fault> {
-        let supervisor = inlet.supervisor();
+impl Listener {
+    /// Serves each client on a thread of its own, until the run stops.
+    pub fn take_clients(
+        &self,
+        limit: u64,
+        supervisor: Arc<dyn Supervisor>,
+        serve: impl Fn(Incoming) -> Result<(), Fault> + Sync,
+    ) -> Result<(), Fault> {
         let (complaints, connected) = (&Complaints::new(supervisor.clone()), &AtomicU64::new(0));
-        let limit = self.options.max_connections.get();
+        let (alarm, supervisor, serve) =
+            (&Alarm::new(&*supervisor).map_err(Diagnostic::from)?, &supervisor, &serve);
         std::thread::scope(|scope| {
             loop {
-                let (socket, peer) = match listener.accept() {
+                let (socket, peer) = match self.accept() {
                     Ok(Some(client)) => client,
                     Ok(None) | Err(_) if supervisor.is_stopping() => return Ok(()),
                     Ok(None) => {
-                        alarm.wait_for(&listener.bound.socket);
+                        alarm.wait_for(&self.bound.socket);
                         continue;
                     }
                     Err(fault) => {
@@ -114,7 +123,10 @@ impl Receiver {
                 }
                 connected.fetch_add(1, Relaxed);
                 let serve = move || {
-                    let outcome = listener.greet(socket, peer).and_then(|link| read(link, inlet, alarm));
+                    let outcome = self
+                        .greet(socket, peer)
+                        .and_then(|link| Incoming::new(link, supervisor, alarm))
+                        .and_then(serve);
                     connected.fetch_sub(1, Relaxed);
                     outcome.unwrap_or_else(|fault| complaints.tell(fault));
                 };
@@ -127,16 +139,33 @@ impl Receiver {
     }
 }
 
-fn read(mut link: Link, inlet: &dyn Inlet, alarm: &Arc<Alarm>) -> Result<(), Fault> {
-    link.socket.set_read_timeout(Some(GLANCE)).map_err(|error| link.fault(&error))?;
-    let peer = link.peer.clone();
-    inlet.serve(&peer, Box::new(Incoming { link, supervisor: inlet.supervisor(), alarm: alarm.clone() }))
-}
-
-struct Incoming {
+/// A connection whose reads fail with [`Fault::Closed`] once the run is stopping and it has been drained.
+pub struct Incoming {
     link: Link,
     supervisor: Arc<dyn Supervisor>,
     alarm: Arc<Alarm>,
+}
+
+impl Incoming {
+    fn new(mut link: Link, supervisor: &Arc<dyn Supervisor>, alarm: &Arc<Alarm>) -> Result<Self, Fault> {
+        let timed = link.socket.set_read_timeout(Some(GLANCE));
+        timed
+            .and_then(|()| link.socket.set_write_timeout(Some(ANSWERING)))
+            .map_err(|error| link.fault(&error))?;
+        Ok(Self { link, supervisor: supervisor.clone(), alarm: alarm.clone() })
+    }
+
+    fn feed(self, inlet: &dyn Inlet) -> Result<(), Fault> {
+        inlet.serve(&self.link.peer.clone(), Box::new(self))
+    }
+
+    pub fn peer(&self) -> &str {
+        &self.link.peer
+    }
+
+    pub fn answer(&mut self, bytes: &[u8]) -> Result<(), Fault> {
+        self.link.send(bytes).map_err(|error| self.link.fault(&error))
+    }
 }
 
 impl Read for Incoming {

@@ -1,6 +1,6 @@
 //! One request and its answer.
 
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE, Engine};
@@ -10,11 +10,12 @@ use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::{Method, Request, Response, StatusCode};
 use serde_json::json;
 use subtle::ConstantTimeEq;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
-use weir_api::{Arena, Path, Receipt, Secret, Sleeper, Value, json};
+use weir_api::{Arena, Fault, Path, Receipt, Secret, Value, json};
 
-use super::Webhook;
+use super::{Dialect, Head, Listening, Webhook};
+use crate::handover::Queue;
 
 /// What a request counts for apart from its body.
 const OVERHEAD: u32 = 512;
@@ -22,40 +23,26 @@ const OVERHEAD: u32 = 512;
 const LINGER: Duration = Duration::from_secs(1);
 const ENCODINGS: [&str; 4] = ["gzip", "x-gzip", "zstd", "identity"];
 
+type Spoken = (Arc<dyn Dialect>, Head);
+
 /// What all requests share.
 pub struct Desk {
     token: Option<Secret>,
     path: Option<String>,
     echo: bool,
+    dialect: Option<Arc<dyn Dialect>>,
     max_body: u64,
     pub timeout: Duration,
     /// In bytes.
     room: Arc<Semaphore>,
-    pub queue: Arc<Queue>,
+    queue: Arc<Queue>,
 }
 
-/// `None` only wakes the thread that takes from it.
-pub struct Queue(mpsc::Sender<Option<Post>>);
-
-impl Sleeper for Queue {
-    fn wake(&self) {
-        _ = self.0.send(None);
-    }
-}
-
-/// A body that waits for the pipeline.
-pub struct Post {
-    pub peer: Arc<str>,
-    pub body: Vec<u8>,
-    /// Dropping it asks the client to send again.
-    pub reply: oneshot::Sender<Answer>,
-    pub room: OwnedSemaphorePermit,
-}
-
-pub enum Answer {
+enum Answer {
     Safe(Receipt),
     Unreadable(String),
     Echo(String),
+    Refused(StatusCode, &'static str),
     Unauthorized,
     WrongPath,
     FromBrowser,
@@ -68,12 +55,20 @@ pub enum Answer {
 }
 
 impl Desk {
-    pub fn new(options: &Webhook) -> (Self, mpsc::Receiver<Option<Post>>) {
-        let (queue, posts) = mpsc::channel();
-        let room = Semaphore::new(options.max_pending.0 as usize + OVERHEAD as usize).into();
-        let (token, max_body, timeout) = (options.token.clone(), options.max_body.0, options.timeout);
-        let (path, echo) = (options.path.clone(), options.echo);
-        (Self { token, path, echo, max_body, timeout, room, queue: Queue(queue).into() }, posts)
+    pub fn new(webhook: &Webhook, queue: Arc<Queue>) -> Self {
+        let Listening { token, max_body, max_pending, timeout, .. } = &webhook.listening;
+        let room = Semaphore::new(max_pending.0 as usize + OVERHEAD as usize).into();
+        let (path, echo, dialect) = (webhook.path.clone(), webhook.echo, webhook.dialect.clone());
+        Self {
+            token: token.clone(),
+            path,
+            echo,
+            dialect,
+            max_body: max_body.0,
+            timeout: *timeout,
+            room,
+            queue,
+        }
     }
 
     /// A client that `is_surplus` is over the limit on connections.
@@ -83,8 +78,9 @@ impl Desk {
         peer: Arc<str>,
         is_surplus: bool,
     ) -> Response<Full<Bytes>> {
+        let spoken = self.dialect.clone().map(|dialect| (dialect, Head::of(&request)));
         let refusal = self
-            .refusal(&request)
+            .refusal(&request, spoken.as_ref())
             .or(is_surplus.then_some(Answer::Unavailable("there are too many clients")));
         // Reading would tell such a client to send its body.
         let is_held_back = refusal.is_some() && request.headers().contains_key(header::EXPECT);
@@ -99,15 +95,24 @@ impl Desk {
         let mut closes = is_surplus;
         let answer = match taken {
             Ok((body, room)) => {
-                let (reply, replied) = oneshot::channel();
                 let echo = self.echo.then(|| String::from_utf8_lossy(&body).into_owned());
-                _ = self.queue.0.send(Some(Post { peer, body, reply, room }));
+                let (spoken, limit) = (spoken.clone(), self.max_body);
+                let replied = self.queue.post(peer, move || {
+                    let _room = room;
+                    match spoken {
+                        Some((dialect, head)) => dialect.translate(&head, body, limit),
+                        None => Ok(body),
+                    }
+                });
                 match timeout(self.timeout, replied).await {
-                    Ok(Ok(Answer::Safe(Receipt { reason: None, .. }))) if let Some(echo) = echo => {
+                    Ok(Ok(Ok(Receipt { reason: None, .. }))) if let Some(echo) = echo => {
                         let parsed = is_pretty.then(|| serde_json::from_str::<serde_json::Value>(&echo).ok());
                         Answer::Echo(parsed.flatten().map_or(echo, |event| format!("{event:#}")))
                     }
-                    Ok(answer) => answer.unwrap_or(Answer::Unavailable("the pipeline has stopped")),
+                    Ok(Ok(Ok(receipt))) => Answer::Safe(receipt),
+                    Ok(Ok(Err(Fault::Reject(_)))) => Answer::TooLarge,
+                    Ok(Ok(Err(fault))) => Answer::Unreadable(fault.to_string()),
+                    Ok(Err(_)) => Answer::Unavailable("the pipeline has stopped"),
                     Err(_) => Answer::Unavailable("the events did not become safe in time"),
                 }
             }
@@ -117,7 +122,7 @@ impl Desk {
                 refusal
             }
         };
-        let mut response = self.spell(answer);
+        let mut response = self.spell(answer, spoken.as_ref());
         response
             .headers_mut()
             .extend(closes.then_some((header::CONNECTION, HeaderValue::from_static("close"))));
@@ -125,7 +130,7 @@ impl Desk {
     }
 
     /// What can be told from the head alone.
-    fn refusal(&self, request: &Request<Incoming>) -> Option<Answer> {
+    fn refusal(&self, request: &Request<Incoming>, spoken: Option<&Spoken>) -> Option<Answer> {
         let is_known = |value: &HeaderValue| {
             ENCODINGS.iter().any(|known| value.as_bytes().eq_ignore_ascii_case(known.as_bytes()))
         };
@@ -141,7 +146,12 @@ impl Desk {
                 Answer::WrongPath
             }
             _ if !matches!(*request.method(), Method::POST | Method::PUT) => Answer::WrongMethod,
-            _ if !request.headers().get_all(header::CONTENT_ENCODING).iter().all(is_known) => {
+            _ if let Some((status, reason)) = spoken.and_then(|(dialect, head)| dialect.refusal(head)) => {
+                Answer::Refused(status, reason)
+            }
+            _ if spoken.is_none()
+                && !request.headers().get_all(header::CONTENT_ENCODING).iter().all(is_known) =>
+            {
                 Answer::UnknownEncoding
             }
             _ if request.body().size_hint().lower() > self.max_body => Answer::TooLarge,
@@ -166,21 +176,38 @@ impl Desk {
         Ok((body, room))
     }
 
-    fn spell(&self, answer: Answer) -> Response<Full<Bytes>> {
-        let error = |status: StatusCode, reason: &str| (status, json!({ "error": reason }).to_string());
+    fn spell(&self, answer: Answer, spoken: Option<&Spoken>) -> Response<Full<Bytes>> {
+        let own = |body: String| ("application/json", format!("{body}\n").into_bytes());
+        let error = |status: StatusCode, reason: &str| match spoken {
+            Some((dialect, head)) => (status, dialect.spell(head, Some(reason))),
+            None => (status, own(json!({ "error": reason }).to_string())),
+        };
+        // Some senders drop what is refused with any status below 500.
+        let answer = match answer {
+            Answer::Busy if spoken.is_some() => Answer::Unavailable("the pipeline is behind"),
+            Answer::Slow if spoken.is_some() => Answer::Unavailable("the body did not arrive in time"),
+            answer => answer,
+        };
         let extra: Option<(HeaderName, _)> = match answer {
             Answer::Unauthorized => Some((header::WWW_AUTHENTICATE, "Bearer")),
             Answer::WrongMethod => Some((header::ALLOW, "POST, PUT")),
             Answer::Busy | Answer::Unavailable(_) => Some((header::RETRY_AFTER, "1")),
             _ => None,
         };
-        let (status, body) = match answer {
-            Answer::Safe(Receipt { reason: None, .. }) => (StatusCode::OK, json!({ "ok": true }).to_string()),
-            Answer::Echo(event) => (StatusCode::OK, event),
+        let (status, (media_type, body)) = match answer {
+            Answer::Safe(Receipt { reason, .. }) if let Some((dialect, head)) = spoken => match reason {
+                None => (dialect.success(), dialect.spell(head, None)),
+                Some(reason) => error(StatusCode::BAD_REQUEST, &reason),
+            },
+            Answer::Safe(Receipt { reason: None, .. }) => {
+                (StatusCode::OK, own(json!({ "ok": true }).to_string()))
+            }
+            Answer::Echo(event) => (StatusCode::OK, own(event)),
+            Answer::Refused(status, reason) => error(status, reason),
             Answer::WrongPath => error(StatusCode::NOT_FOUND, "there is no webhook at this path"),
             Answer::Safe(Receipt { reason, events, rejected }) => (
                 StatusCode::BAD_REQUEST,
-                json!({ "error": reason, "accepted": events, "rejected": rejected }).to_string(),
+                own(json!({ "error": reason, "accepted": events, "rejected": rejected }).to_string()),
             ),
             Answer::Unreadable(reason) => error(StatusCode::BAD_REQUEST, &reason),
             Answer::Unauthorized => error(
@@ -193,6 +220,13 @@ impl Desk {
             ),
             Answer::WrongMethod => error(StatusCode::METHOD_NOT_ALLOWED, "send events with POST or PUT"),
             Answer::Slow => error(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time"),
+            Answer::TooLarge if spoken.is_some() => error(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                &format!(
+                    "the body is above the limit of {} bytes, or its events are above 64 MiB; send less at once",
+                    self.max_body
+                ),
+            ),
             Answer::TooLarge => error(
                 StatusCode::PAYLOAD_TOO_LARGE,
                 &format!(
@@ -211,9 +245,9 @@ impl Desk {
                 error(StatusCode::SERVICE_UNAVAILABLE, &format!("{cause}; send this again"))
             }
         };
-        let mut response = Response::new(Full::from(format!("{body}\n")));
+        let mut response = Response::new(Full::from(body));
         *response.status_mut() = status;
-        let headers = extra.into_iter().chain([(header::CONTENT_TYPE, "application/json")]);
+        let headers = extra.into_iter().chain([(header::CONTENT_TYPE, media_type)]);
         response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
         response
     }

@@ -1,32 +1,30 @@
-//! HTTP ingest. The `server` takes connections, each `exchange` queues one body, and the source's own thread
-//! hands the queue to the engine, a group at a time.
+//! HTTP ingest. The `server` takes connections, and each `exchange` queues one body for the engine.
 
+mod dialect;
 mod exchange;
 mod server;
 
 use std::num::NonZeroU64;
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-use exchange::{Answer, Desk, Post, Queue};
+pub use dialect::{Dialect, Head};
+use exchange::Desk;
 use server::Server;
 use weir_api::{
-    Ack, ConnectorDef, Diagnostic, Fault, Inlet, MAX_RECORD, Options, Outcome, Part, Result, Secret, Size,
-    Source, SourceFacts,
+    ConnectorDef, Diagnostic, Fault, Inlet, MAX_RECORD, Options, Part, Result, Secret, Size, Source,
+    SourceFacts,
 };
 use weir_net::Tls;
 
+use crate::handover::Queue;
 use crate::socket::{Address, HostAndPort};
-
-/// For how long requests are gathered behind a group that is slow to become safe.
-const GATHERING: Duration = Duration::from_millis(20);
 
 pub fn definition() -> ConnectorDef {
     ConnectorDef {
         name: "webhook",
-        source: Some(Part::new(|options: Webhook| {
-            options.check().map(|()| Box::new(options) as Box<dyn Source>)
+        source: Some(Part::new(|FromWebhook { address, path, echo, listening }| {
+            Webhook { address, path, echo, dialect: None, listening }.checked()
         })),
         remote_examples: &[
             "from webhook :8080 | publish order.${state}",
@@ -43,16 +41,23 @@ pub fn definition() -> ConnectorDef {
 /// operators is stored before each answer. A large one, and outputs that are finished only now and then, go behind
 /// `publish` and `subscribe`.
 #[derive(Options)]
-struct Webhook {
+struct FromWebhook {
     /// Where to listen. With no host it is 127.0.0.1; to listen on every address, give 0.0.0.0.
     #[option(positional)]
     address: HostAndPort,
-    /// What clients must send as `Authorization: Bearer TOKEN`, or as `?token=TOKEN`. Otherwise they get 401.
-    token: Option<Secret>,
     /// The only path that is served, with or without a last slash. Any other gets 404.
     path: Option<String>,
     /// Each body is one JSON object. It is given a random `id`, and is also the answer; `?pretty=1` indents that.
     echo: bool,
+    #[option(flatten)]
+    listening: Listening,
+}
+
+/// The options of every source that takes HTTP requests.
+#[derive(Options)]
+pub struct Listening {
+    /// What clients must send as `Authorization: Bearer TOKEN`, or as `?token=TOKEN`. Otherwise they get 401.
+    token: Option<Secret>,
     /// The largest body, before and after decompression, up to 64Mi. A larger one gets 413.
     #[option(default = "16Mi")]
     max_body: Size,
@@ -69,62 +74,37 @@ struct Webhook {
     tls: Tls,
 }
 
-impl Webhook {
-    fn is_secure(&self) -> bool {
-        self.tls.is_set() || self.address.scheme.as_deref() == Some("https")
+impl Listening {
+    pub fn source(self, address: HostAndPort, dialect: impl Dialect + 'static) -> Result<Box<dyn Source>> {
+        Webhook { address, path: None, echo: false, dialect: Some(Arc::new(dialect)), listening: self }
+            .checked()
     }
+}
 
-    fn check(&self) -> Result<()> {
+struct Webhook {
+    address: HostAndPort,
+    path: Option<String>,
+    echo: bool,
+    dialect: Option<Arc<dyn Dialect>>,
+    listening: Listening,
+}
+
+impl Webhook {
+    fn checked(self) -> Result<Box<dyn Source>> {
         self.address.clone().with_one_of(&["webhook", "http", "https"])?;
-        let mistake = if self.max_body.0 > MAX_RECORD as u64 {
+        let Listening { token, max_body, max_pending, tls, .. } = &self.listening;
+        let mistake = if max_body.0 > MAX_RECORD as u64 {
             "`--max-body` is above the limit of 64Mi"
-        } else if !(self.max_body.0..=1 << 30).contains(&self.max_pending.0) {
+        } else if !(max_body.0..=1 << 30).contains(&max_pending.0) {
             "`--max-pending` must lie between `--max-body` and 1Gi"
-        } else if self.token.as_ref().is_some_and(|token| token.expose().is_empty()) {
+        } else if token.as_ref().is_some_and(|token| token.expose().is_empty()) {
             "`--token` is empty"
-        } else if self.tls.insecure {
+        } else if tls.insecure {
             "`--insecure` is for a client"
         } else {
-            return Ok(());
+            return Ok(Box::new(self));
         };
         Err(Diagnostic::error(mistake))
-    }
-
-    /// Requests that come while one group is being synced make up the next, and so share one sync.
-    fn hand_over(&self, posts: &Receiver<Option<Post>>, inlet: &dyn Inlet) -> Result<(), Fault> {
-        let run = inlet.supervisor();
-        loop {
-            let is_last = run.is_stopping();
-            let first = if is_last { None } else { posts.recv().ok() };
-            let mut waiting = Vec::new();
-            for Post { peer, body, reply, room: _room } in
-                first.into_iter().chain(posts.try_iter()).flatten().collect::<Vec<_>>()
-            {
-                // A client that has given up will send it again.
-                if reply.is_closed() {
-                    continue;
-                }
-                match inlet.submit(&peer, body, self.max_body.0) {
-                    Ok(receipt) => waiting.push((reply, receipt)),
-                    Err(Fault::Closed) => return Ok(()),
-                    Err(Fault::Reject(_)) => _ = reply.send(Answer::TooLarge),
-                    Err(fault) => _ = reply.send(Answer::Unreadable(fault.to_string())),
-                }
-            }
-            if !waiting.is_empty() {
-                let (settle, settled) = mpsc::channel::<()>();
-                inlet.confirm(Ack::new(move |outcome| {
-                    drop(settle);
-                    for (reply, receipt) in waiting.into_iter().filter(|_| outcome == Outcome::Delivered) {
-                        _ = reply.send(Answer::Safe(receipt.lock().clone()));
-                    }
-                }))?;
-                _ = settled.recv_timeout(GATHERING);
-            }
-            if is_last {
-                return Ok(());
-            }
-        }
     }
 }
 
@@ -142,15 +122,16 @@ impl Source for Webhook {
     }
 
     fn run(&self, inlet: &dyn Inlet) -> Result<(), Fault> {
-        let tls = self.is_secure().then(|| self.tls.server()).transpose()?;
+        let (Listening { max_body, max_connections, tls, .. }, run) = (&self.listening, inlet.supervisor());
+        let is_secure = tls.is_set() || self.address.scheme.as_deref() == Some("https");
+        let tls = is_secure.then(|| tls.server()).transpose()?;
         let bound = Address::Internet(self.address.clone()).listen(socket2::Type::STREAM)?;
-        let (desk, posts) = Desk::new(self);
-        inlet.supervisor().wake_at_stop(Arc::<Queue>::downgrade(&desk.queue));
-        let server = Server::start(&bound, tls, desk, self.max_connections.get(), inlet.supervisor())
+        let (queue, posts) = Queue::new(&*run);
+        let server = Server::start(&bound, tls, Desk::new(self, queue), max_connections.get(), run)
             .map_err(|error| Diagnostic::from(error).about(&format!("cannot listen on {}", bound.address)))?;
         drop(bound);
-        let outcome = self.hand_over(&posts, inlet);
-        drop(posts);
+        let outcome =
+            posts.hand_over(inlet, if self.dialect.is_some() { MAX_RECORD as u64 } else { max_body.0 });
         server.stop();
         outcome
     }
