@@ -4,7 +4,20 @@ import argparse
 import os
 from pathlib import Path
 
-from . import brokers, buckets, kafka, keys, modules, node, probes, report, store, syslog_tcp, topics
+from . import (
+    brokers,
+    buckets,
+    kafka,
+    keys,
+    modules,
+    node,
+    probes,
+    report,
+    riemann,
+    store,
+    syslog_tcp,
+    topics,
+)
 from .common import CACHE, BenchError, progress
 from .contestants import ClickHouse, Contestant, DuckDb, Tenzir, Weir
 from .extra_jobs import CORPUS_JOBS, EXTRA_JOBS
@@ -141,6 +154,7 @@ def _parse_arguments() -> argparse.Namespace:
     )
     for flag, measure, purpose in [
         ("--syslog-tcp", syslog_tcp.measure, "race rsyslog from TCP to a JSON file"),
+        ("--riemann", riemann.measure, "load `from riemann`, and time its alerts"),
         ("--store", store.measure, "race DuckDB over ten million stored events"),
         ("--topics", topics.measure, "race NATS JetStream over a topic, and load a webhook"),
         ("--modules", modules.measure, "race a module's handler against a loop in Node and Python"),

@@ -210,7 +210,8 @@ handlers:
   d: {type: beanstalkd, host: h, port: 1, tube: '${message.tube}'}
 listeners: {'*': [a/b, c, d]}"#;
     let blobs = "accountName: a\naccountKey: S\ncontainerName: c
-output: [elasticsearch, eventhub, kafka, ampq, mqtt, redis, keyval, zeromq, fluent, logstash]
+output: [elasticsearch, eventhub, kafka, ampq, mqtt, redis, keyval, zeromq, fluent, logstash, fluxdb]
+fluxdb: {bucket: b, org: o, token: S}
 elasticsearch: {addresses: ['https://h:9200'], serviceToken: S, index: i, format: ecs}
 eventhub: {connectionString: 'Endpoint=sb://h/;SharedAccessKeyName=n;SharedAccessKey=S', format: csv}
 ampq: {server: 'ampq://u:S@h'}\nmqtt: {server: 'tcp://u:S@h:1883', topic: t}\nredis: {server: 'redis://u:S@h'}";

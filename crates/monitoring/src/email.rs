@@ -30,7 +30,7 @@ pub fn definition() -> ConnectorDef {
         name: "email",
         target: Some(Part::new(ToEmail::build)),
         remote_examples: &[
-            r#"subscribe alerts | to email smtp.example.org --from weir@example.org --to ops@example.org --auth weir:${secret("WEIR_EXAMPLE_TOKEN")} write yaml"#,
+            r#"subscribe alerts | to email smtp.example.org --from weir@example.org --to ops@example.org --auth weir:${secret("WEIR_EXAMPLE_TOKEN")} write json --pretty"#,
         ],
         ..ConnectorDef::default()
     }

@@ -60,7 +60,7 @@ impl Dialect for Records {
 }
 
 /// What is not a record is passed on as it is, to be rejected alone.
-pub fn read_json(body: &[u8], date_key: &str, out: &mut Lines) -> Result<(), Malformed> {
+fn read_json(body: &[u8], date_key: &str, out: &mut Lines) -> Result<(), Malformed> {
     let (mut rest, mut arena) = (body.trim_ascii(), Arena::new());
     while !rest.is_empty() {
         let line = || rest.iter().position(|&byte| byte == b'\n').unwrap_or(rest.len());

@@ -74,6 +74,15 @@ impl Folder {
         fs::read_to_string(self.path(name)).unwrap_or_default()
     }
 
+    /// Each call gives what has been added to the file since the last.
+    pub fn news_in(&self, name: &str) -> impl Fn() -> String {
+        let seen = std::cell::Cell::new(0);
+        move || {
+            let text = self.read(name);
+            text[seen.replace(text.len())..].to_owned()
+        }
+    }
+
     /// Every file, hidden ones too.
     pub fn files(&self) -> Vec<String> {
         let entries = walkdir::WalkDir::new(&self.work).sort_by_file_name().into_iter().map(Result::unwrap);

@@ -37,7 +37,12 @@ pub fn program(path: &str) -> Option<Command> {
 
 /// Python with pyzmq, pyftpdlib, boto3 and azure-storage-blob, about to run this script.
 pub fn python(script: &str) -> Option<Command> {
-    let mut python = program("python/bin/python")?;
+    peer("python", script)
+}
+
+/// Likewise, with the packages of one of the other folders.
+pub fn peer(folder: &str, script: &str) -> Option<Command> {
+    let mut python = program(&format!("{folder}/bin/python"))?;
     python.args(["-u", "-c", script]).env("NO_PROXY", "*");
     Some(python)
 }

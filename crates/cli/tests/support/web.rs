@@ -39,6 +39,13 @@ pub fn answer(status: u16, headers: &[&str], body: impl AsRef<[u8]>) -> Vec<u8> 
     [head.as_bytes(), body].concat()
 }
 
+const LASTING: &str = "HTTP/1.1 202 Accepted\r\nContent-Length: 0\r\n\r\n";
+
+/// The one answer after which the connection stays open.
+pub fn accepted() -> Vec<u8> {
+    LASTING.into()
+}
+
 pub struct Web {
     pub port: u16,
     requests: Arc<Mutex<Vec<Request>>>,
@@ -53,13 +60,17 @@ impl Web {
             for mut stream in listener.incoming().map(Result::unwrap) {
                 let (seen, respond) = (seen.clone(), respond.clone());
                 std::thread::spawn(move || {
-                    let request = read(&stream)?;
-                    let number = {
-                        let mut seen = seen.lock();
-                        seen.push(request.clone());
-                        seen.len() - 1
-                    };
-                    stream.write_all(&respond(number, &request))
+                    while let Ok(request) = read(&stream) {
+                        let number = {
+                            let mut seen = seen.lock();
+                            seen.push(request.clone());
+                            seen.len() - 1
+                        };
+                        let answer = respond(number, &request);
+                        if stream.write_all(&answer).is_err() || !answer.starts_with(LASTING.as_bytes()) {
+                            break;
+                        }
+                    }
                 });
             }
         });

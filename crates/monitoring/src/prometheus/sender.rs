@@ -17,6 +17,7 @@ use crate::usual::{attributes, field, text};
 /// Prometheus itself sends 2,000 samples at once.
 const LIMITS: Limits =
     Limits { messages: 2_000, bytes: 4 << 20, age: Duration::from_secs(1), largest: usize::MAX };
+const MOST_EXPORTED: &str = "exported_exported_exported_exported_";
 const HEADERS: [(HeaderName, &str); 3] = [
     (CONTENT_TYPE, "application/x-protobuf"),
     (CONTENT_ENCODING, "snappy"),
@@ -26,7 +27,8 @@ const HEADERS: [(HeaderName, &str); 3] = [
 /// Sends each event's `metric` as a sample by Prometheus's remote write, at its own time or else at the present.
 ///
 /// Its labels are its `host`, `service`, `state` and `attributes`. In a name, what Prometheus does not allow becomes
-/// `_`. An event with the `state` `expired` ends its series, and any other with no metric is rejected.
+/// `_`. An event with the `state` `expired` ends the series of its other labels, and any other event with no metric is
+/// rejected.
 #[derive(Options)]
 pub struct ToPrometheus {
     /// The receiver's URL. With no path it is `/api/v1/write`.
@@ -108,6 +110,9 @@ impl Sink for Samples {
             // Prometheus does the same with a label that is taken.
             let mut key = allowed(key, "_");
             while key.starts_with("__") || series.contains_key(&key) {
+                if key.starts_with(MOST_EXPORTED) {
+                    return Err("too many of its attributes come to the same name of a label".into());
+                }
                 key.insert_str(0, "exported_");
             }
             series.extend((!value.is_empty()).then_some((key, value)));
