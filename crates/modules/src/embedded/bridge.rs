@@ -183,8 +183,8 @@ impl Bridge {
         let to_json = raw.get(object, self.to_json)?;
         let replaced =
             is_function(to_json.value).then(|| raw.call(to_json.value, object, &[])).transpose()?;
-        // SAFETY: as above.
         if let Some(replaced) =
+            // SAFETY: as above.
             replaced.filter(|new| unsafe { !qjs::JS_IsStrictEqual(raw.0, new.value, object) })
         {
             return self.export(replaced.value, depth);

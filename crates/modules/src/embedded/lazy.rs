@@ -280,8 +280,8 @@ unsafe extern "C" fn get_own_property_names(
     object: JSValue,
 ) -> c_int {
     let flags = (qjs::JS_GPN_STRING_MASK | qjs::JS_GPN_SYMBOL_MASK) as _;
-    // SAFETY: the engine gives live values, and takes the table over.
     method(object, |lazy| {
+        // SAFETY: the engine gives live values, and takes the table over.
         Ok(unsafe { qjs::JS_GetOwnPropertyNames(context, table, length, lazy.spill()?, flags) })
     })
 }

@@ -158,8 +158,8 @@ impl<'a> Reader<'a> {
 
     #[inline]
     fn text(&self, bytes: &'a [u8]) -> &'a str {
-        // SAFETY: ASCII is UTF-8. The general check costs more than all else that is done for a short string.
         if bytes.is_ascii() {
+            // SAFETY: ASCII is UTF-8. The general check costs more than all else that is done for a short string.
             unsafe { std::str::from_utf8_unchecked(bytes) }
         } else {
             crate::runner::text(bytes, self.arena)
