@@ -55,9 +55,8 @@ fn a_saved_module_is_reloaded_and_a_broken_one_changes_nothing() {
     tell(other, "{}\n");
     folder.comes_to_hold("s/counts.json", r#"{"seen":2}"#);
     folder.write("s/lib/count.py", "def handler(event):\n return {'seen': 'anew'}");
-    wait_until(|| {
-        let sent = std::net::TcpStream::connect(("127.0.0.1", other));
-        _ = sent.and_then(|mut stream| std::io::Write::write_all(&mut stream, b"{}\n"));
-        folder.read("s/counts.json").contains("anew")
-    });
+    node.process.says(r#""pipeline":"counts","message":"stopped""#);
+    wait_until(|| is_bound("tcp", other));
+    tell(other, "{}\n");
+    folder.comes_to_hold("s/counts.json", "anew");
 }
