@@ -2,6 +2,7 @@
 
 use weir_api::{Assignment, Context, Demand, Drain, Event, Events, Pulse, Result, State};
 
+use crate::blocks::by::Keyed;
 use crate::clock::{Clock, Micros, Timing};
 
 pub trait Node: Send + Sync {
@@ -14,6 +15,11 @@ pub trait Node: Send + Sync {
 
     /// Takes the keys if it can group by them itself, with the same results as a copy for each key.
     fn take_keys(&mut self, _keys: &mut Vec<Assignment>) {}
+
+    /// Gives up its first stage, if that takes the keys.
+    fn split_keyed(&mut self, _keys: &mut Vec<Assignment>) -> Option<Box<dyn Node>> {
+        None
+    }
 
     /// It is about to be given the events of one key only.
     fn unkeyed(self: Box<Self>) -> Box<dyn Node>;
@@ -70,6 +76,8 @@ pub struct Traits {
     pub routes: bool,
     /// It has an operator that may go by the wall clock.
     pub ticks: bool,
+    /// How long it may take to give a result for an event, if it is a window of time.
+    pub period: Micros,
 }
 
 impl Traits {
@@ -80,6 +88,7 @@ impl Traits {
             absorbs: self.absorbs || other.absorbs,
             routes: self.routes || other.routes,
             ticks: self.ticks || other.ticks,
+            period: self.period.max(other.period),
         }
     }
 
@@ -101,6 +110,8 @@ pub struct Run<'a, 'r> {
     pub pulse: Pulse,
     pub wall: Micros,
     pub prepared: Option<Prepared>,
+    /// Each `by` around the node, with the packed values of the key that has its turn.
+    pub keys: Vec<(&'a Keyed, &'a [u8])>,
     /// Events on their way to a sink. They pass by the rest of their block.
     pub routed: Events<'a>,
 }

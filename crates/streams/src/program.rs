@@ -52,7 +52,16 @@ impl Program {
         wall: Micros,
         cx: &'a Context,
     ) -> Run<'a, 'r> {
-        Run { cx, clocks, timings: &self.timings, pulse, wall, prepared: None, routed: Vec::new() }
+        Run {
+            cx,
+            clocks,
+            timings: &self.timings,
+            pulse,
+            wall,
+            prepared: None,
+            keys: Vec::new(),
+            routed: Vec::new(),
+        }
     }
 
     /// For a block that runs as if on a finite input.

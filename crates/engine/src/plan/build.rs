@@ -175,7 +175,9 @@ impl Planner<'_> {
                         ))
                         .label(span, "waits for the last event")
                         .label(source, "keeps giving events")
-                        .help("put `head` before it"));
+                        .help(format!(
+                            "put it in a window, as in `window 1min {{ {name} … }}`, or put `head` before it"
+                        )));
                     }
                     let may_end_early = facts.ends_early && !stream.in_if;
                     let stops_input = may_end_early && !stream.in_block && self.sinks == 0;

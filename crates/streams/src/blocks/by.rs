@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use weir_api::state::{Strings, damaged, hash};
 use weir_api::{
-    Assignment, Block, Context, Demand, Diagnostic, Drain, Event, Events, OperatorDef, Options, Path, Record,
-    Result, State, decode, encode, group_key,
+    Assignment, Block, Context, Demand, Diagnostic, Drain, Event, Events, Expr, FieldRef, OperatorDef,
+    Options, Path, Record, Result, State, Step, decode, encode, group_key,
 };
 
 use super::Compiler;
+use super::chain::Chain;
 use super::keys::Keys;
+use super::plain::stateless;
 use crate::clock::{Micros, NEVER, SECOND, Timing, micros};
 use crate::node::{Node, Occasion, Prepared, Run, Traits, each, more_if, typed};
 use crate::rules::alert;
@@ -20,14 +22,7 @@ use crate::rules::alert;
 const ROUND_PER_KEY: Micros = 2;
 
 pub fn definition() -> OperatorDef {
-    OperatorDef::new("by", |By { mut keys, block, limits, mut compiler }| {
-        let (block, ends) = compiler.body(block)?;
-        let mut block = block.unkeyed();
-        block.take_keys(&mut keys);
-        let root = if keys.is_empty() { block } else { Box::new(Keyed::new(keys, block, &limits)?) };
-        Ok(compiler.steps(root, ends))
-    })
-    .example(
+    OperatorDef::new("by", By::steps).example(
         "by host { enumerate n | select n }",
         "{\"host\":\"a\"}\n{\"host\":\"b\"}\n{\"host\":\"a\"}",
         "{\"host\":\"a\",\"n\":0}\n{\"host\":\"b\",\"n\":0}\n{\"host\":\"a\",\"n\":1}",
@@ -52,6 +47,56 @@ struct By {
     compiler: Compiler,
 }
 
+impl By {
+    /// A first stage that can group by itself is far cheaper outside than as a copy for each key.
+    fn steps(self) -> Result<Vec<Step>> {
+        let Self { mut keys, block, mut limits, mut compiler } = self;
+        let (block, ends) = compiler.body(block)?;
+        let (mut block, results) = (block.unkeyed(), keys.iter().filter_map(as_given).collect());
+        block.take_keys(&mut keys);
+        let root: Box<dyn Node> = if keys.is_empty() {
+            block
+        } else if let Some(first) = block.split_keyed(&mut keys) {
+            // The rest hears of a key only when a window closes.
+            limits.idle = limits.idle.saturating_add(Duration::from_micros(first.traits().period as u64));
+            Box::new(Chain(vec![first, Box::new(Keyed::new(results, block, &limits)?)]))
+        } else {
+            Box::new(Keyed::new(keys, block, &limits)?)
+        };
+        Ok(compiler.steps(root, ends))
+    }
+}
+
+/// The key of a result that already has it.
+fn as_given(key: &Assignment) -> Option<Assignment> {
+    let value = Expr::field(FieldRef::unwatched(key.target.clone()?), key.span);
+    Some(Assignment { target: key.target.clone(), value, is_named: true, span: key.span })
+}
+
+/// Follows a stage that makes new events, so that the rest of the block sees the keys in them.
+pub struct Rekey;
+
+impl Node for Rekey {
+    stateless!();
+
+    fn traits(&self) -> Traits {
+        Traits::default()
+    }
+
+    fn needs(&mut self, downstream: Demand) -> Demand {
+        downstream
+    }
+
+    fn push<'a>(&'a self, _: &mut State, events: &mut Events<'a>, run: &mut Run<'a, '_>) -> Result<()> {
+        for (keyed, packed) in run.keys.iter().rev() {
+            for event in events.iter_mut() {
+                event.record = keyed.with_keys(event.record, false, packed, run.cx)?;
+            }
+        }
+        Ok(())
+    }
+}
+
 #[derive(Options)]
 pub struct Limits {
     /// On a live input, forgets a key that has had no event for this long. One with an open window, a running timer
@@ -64,7 +109,7 @@ pub struct Limits {
 }
 
 pub struct Keyed {
-    keys: Vec<(Path, weir_api::Expr)>,
+    keys: Vec<(Path, Expr)>,
     block: Box<dyn Node>,
     traits: Traits,
     /// The block's.
@@ -129,19 +174,30 @@ impl Keyed {
         work: impl FnOnce(&mut State, &mut Events<'a>, &mut Run<'a, '_>) -> Result<T>,
     ) -> Result<T> {
         run.clocks[self.clocks.clone()].iter_mut().for_each(|clock| clock.alarm = NEVER);
+        let depth = run.keys.len();
+        if self.traits.absorbs {
+            run.keys.push((self, run.cx.arena.alloc_slice_copy(keys.slots[slot].values())));
+        }
         let outcome = work(&mut *keys.slots[slot].state, own, run)?;
+        run.keys.truncate(depth);
         for (alarms, clock) in keys.alarms.iter_mut().zip(&run.clocks[self.clocks.clone()]) {
             alarms.set(slot, clock.alarm);
         }
         for event in own.drain(..) {
-            out.push(Event { record: self.with_keys(&event, keys.slots[slot].values(), run.cx)?, ..event });
+            let (is_alert, packed) = (event.schema == alert::SCHEMA, keys.slots[slot].values());
+            out.push(Event { record: self.with_keys(event.record, is_alert, packed, run.cx)?, ..event });
         }
         Ok(outcome)
     }
 
-    fn with_keys<'a>(&'a self, event: &Event<'a>, packed: &[u8], cx: &'a Context) -> Result<Record<'a>> {
-        let (arena, mut record) = (&cx.arena, event.record);
-        let is_alert = event.schema == alert::SCHEMA;
+    fn with_keys<'a>(
+        &'a self,
+        mut record: Record<'a>,
+        is_alert: bool,
+        packed: &[u8],
+        cx: &'a Context,
+    ) -> Result<Record<'a>> {
+        let arena = &cx.arena;
         if !is_alert && self.keys.iter().all(|(target, _)| target.get(record, arena).is_some()) {
             return Ok(record);
         }

@@ -1,10 +1,11 @@
 //! Nodes that are made of nodes: one after the other, side by side, or off to the side.
 
 use weir_api::state::{self, Strings};
-use weir_api::{Demand, Drain, Events, Expr, Fields, Result, State};
+use weir_api::{Assignment, Context, Demand, Drain, Event, Events, Expr, Fields, Result, State};
 
+use super::by::Rekey;
 use crate::clock::Timing;
-use crate::node::{Node, Occasion, Run, Traits, each, more_if, typed};
+use crate::node::{Node, Occasion, Prepared, Run, Traits, each, more_if, typed};
 
 /// The methods of a node whose state is that of the node in one of its fields.
 macro_rules! same_state {
@@ -63,7 +64,23 @@ impl Node for Chain {
     }
 
     fn unkeyed(self: Box<Self>) -> Box<dyn Node> {
-        Box::new(self.each_unkeyed())
+        let mut nodes = Vec::<Box<dyn Node>>::new();
+        for node in self.each_unkeyed().0 {
+            if nodes.last().is_some_and(|last| last.traits().absorbs) {
+                nodes.push(Box::new(Rekey));
+            }
+            nodes.push(node);
+        }
+        Box::new(Self(nodes))
+    }
+
+    fn split_keyed(&mut self, keys: &mut Vec<Assignment>) -> Option<Box<dyn Node>> {
+        self.0.first_mut()?.take_keys(keys);
+        keys.is_empty().then(|| self.0.remove(0))
+    }
+
+    fn prepare<'a>(&'a self, events: &[Event<'a>], cx: &'a Context) -> Option<Prepared> {
+        self.0.first()?.prepare(events, cx)
     }
 
     fn start(&self) -> Box<State> {
@@ -219,6 +236,10 @@ impl Node for Body {
 
     fn unkeyed(self: Box<Self>) -> Box<dyn Node> {
         Box::new(Self(self.0.unkeyed()))
+    }
+
+    fn split_keyed(&mut self, keys: &mut Vec<Assignment>) -> Option<Box<dyn Node>> {
+        self.0.split_keyed(keys)
     }
 
     fn push<'a>(&'a self, state: &mut State, events: &mut Events<'a>, run: &mut Run<'a, '_>) -> Result<()> {

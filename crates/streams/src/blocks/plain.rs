@@ -27,6 +27,8 @@ macro_rules! stateless {
     };
 }
 
+pub(super) use stateless;
+
 pub struct Stateless(pub Box<dyn Transform>);
 
 impl Node for Stateless {
@@ -83,6 +85,7 @@ impl Node for Foreign {
         let facts = self.0.facts();
         let ticks = !facts.needs_end;
         Traits {
+            period: 0,
             needs_end: facts.needs_end,
             is_silent: facts.needs_end,
             absorbs: facts.absorbs,

@@ -206,7 +206,13 @@ impl<K: Kind> Windows<K> {
 
 impl<K: Kind> Node for Windows<K> {
     fn traits(&self) -> Traits {
-        Traits { absorbs: true, routes: self.0.traits.routes || self.0.late.is_some(), ..Traits::default() }
+        let routes = self.0.traits.routes || self.0.late.is_some();
+        Traits {
+            absorbs: true,
+            routes,
+            period: if K::GOES_BY_TIME { self.0.size } else { 0 },
+            ..Traits::default()
+        }
     }
 
     fn needs(&mut self, downstream: Demand) -> Demand {
