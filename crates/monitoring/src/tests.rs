@@ -33,9 +33,8 @@ fn put_random(depth: u32, rng: &mut Rng, out: &mut Vec<u8>) {
             1 => prost::encoding::fixed64::encode(number, &rng.u64(..), out),
             2 => prost::encoding::fixed32::encode(number, &rng.u32(..), out),
             3 => put_bytes(number, text(rng).as_bytes(), out),
-            _ => put_message(number, out, |out| {
-                (depth > 0).then(|| put_random(depth - 1, rng, out)).unwrap_or(())
-            }),
+            _ if depth == 0 => put_bytes(number, &[], out),
+            _ => put_message(number, out, |out| put_random(depth - 1, rng, out)),
         }
     }
 }
