@@ -106,7 +106,8 @@ fn windows_equal_a_model_under_disorder_and_any_batching() {
     }
 }
 
-const PIPELINES: [&str; 12] = [
+const PIPELINES: [&str; 13] = [
+    "by key { window 5s { summarize n = sum(n) } | alert n % 3 > 0 --for 5s }",
     "window 10s --every 4s --lateness 3s { summarize n = count(), mid = median(n) by key }",
     "window 7s --late { set is_late = true } { head 2 }",
     "by key { window 5s --session { sort n desc } | window 30s { summarize n = count() } }",
@@ -130,6 +131,22 @@ fn results_do_not_depend_on_batches_threads_or_pushdown() {
         assert!(!whole.output.is_empty() && whole.error.is_none(), "{stages}: {whole:?}");
         let cut = run(&stages, &input, chunked(rng.usize(1..400), 3));
         assert_eq!((cut.output, cut.rejects.len()), (whole.output, whole.rejects.len()), "{stages}");
+    }
+}
+
+#[test]
+fn a_window_that_groups_by_the_keys_equals_one_for_each_key() {
+    let rests = ["where n % 2 == 0 | select n", "set seen = key | changed n % 2", "alert n % 3 > 0 --for 5s"];
+    for (mut rng, rest) in seeds(30).zip(rests.iter().cycle()) {
+        let input = lines(&disordered(&mut rng)).concat();
+        let [grouped, copied] = ["", "where true |"].map(|first| {
+            let block = format!("{first} window 10s --every 5s {{ summarize n = sum(n) }} | {rest}");
+            let output =
+                run(&format!("read json | by key {{ {block} }} | write json"), &input, brisk()).output;
+            crate::support::sorted(&output)
+        });
+        assert!(!grouped.is_empty());
+        assert_eq!(grouped, copied, "{rest}");
     }
 }
 
