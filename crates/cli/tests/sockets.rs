@@ -150,6 +150,18 @@ fn a_signal_flushes_all_that_clients_have_sent_in_the_order_of_each() {
 }
 
 #[test]
+fn a_listener_that_is_to_stop_lets_go_of_its_port_while_clients_keep_coming() {
+    let (folder, port) = (Folder::new(), free_port());
+    folder.write("s/weir.yaml", "");
+    folder.pipeline("in", &format!("from tcp :{port} --listen | to in.json"));
+    let node = folder.serve(&[]);
+    wait_until(|| is_bound("tcp", port));
+    std::fs::remove_dir_all(folder.path("s/pipelines")).unwrap();
+    node.call("POST", "reload", "");
+    wait_until(|| TcpStream::connect(("127.0.0.1", port)).is_err());
+}
+
+#[test]
 fn bad_clients_do_not_end_a_listener() {
     let (folder, port) = (Folder::new(), free_port());
     let weir = folder.listen("tcp", port, &format!("from tcp :{port} --listen read lines"));

@@ -293,7 +293,7 @@ impl Consumer for Member {
             !assigned.is_steady || assigned.partitions.values().any(|tenure| !tenure.is_heard);
         drop(assigned);
         // A rebalance ends a poll with nothing, so no batch spans two tenures of a partition.
-        while !messages.is_full() && !(self.consuming.exit && marks.is_empty() && is_read()) {
+        while !(messages.is_full() || (self.consuming.exit && marks.is_empty() && is_read())) {
             match self.consumer.poll(if marks.is_empty() { GLANCE } else { Duration::ZERO }) {
                 Some(Ok(message)) => {
                     self.consuming.add(messages, message.payload().unwrap_or_default(), || details(&message));

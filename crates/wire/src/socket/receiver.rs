@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use weir_api::{Diagnostic, Fault, Inlet, Options, Result, Source, SourceFacts, Supervisor};
 
@@ -89,6 +89,9 @@ impl Source for Receiver {
     }
 }
 
+/// How long a listener that is to stop takes clients, if they come without a pause.
+const LAST_CALL: Duration = Duration::from_secs(1);
+
 impl Listener {
     /// Serves each client on a thread of its own, until the run stops.
     pub fn take_clients(
@@ -101,7 +104,15 @@ impl Listener {
         let (alarm, supervisor, serve) =
             (&Alarm::new(&*supervisor).map_err(Diagnostic::from)?, &supervisor, &serve);
         std::thread::scope(|scope| {
+            let mut stopped = None;
             loop {
+                // Those that have connected are still served, but no more are waited for.
+                if supervisor.is_stopping() {
+                    self.bound.socket.set_nonblocking(true).map_err(Diagnostic::from)?;
+                    if stopped.get_or_insert_with(Instant::now).elapsed() > LAST_CALL {
+                        return Ok(());
+                    }
+                }
                 let (socket, peer) = match self.accept() {
                     Ok(Some(client)) => client,
                     Ok(None) | Err(_) if supervisor.is_stopping() => return Ok(()),
