@@ -33,6 +33,10 @@ fn each_example_gives_what_the_page_says() {
         );
         folder.write(&format!("s/tests/p{count}.test"), case);
     }
+    for file in ["module.yaml", "config.yaml", "src/index.js"] {
+        let path = format!("modules/keep-if-greater-than/{file}");
+        folder.write(&format!("s/{path}"), std::fs::read(project().join("examples").join(path)).unwrap());
+    }
     let exit = folder.feed(&["test", "s"], "");
     let failures: Vec<_> =
         exit.stdout.lines().filter(|line| !line.starts_with("ok") && !line.is_empty()).collect();
