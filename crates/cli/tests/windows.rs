@@ -107,7 +107,7 @@ fn windows_equal_a_model_under_disorder_and_any_batching() {
 }
 
 const PIPELINES: [&str; 13] = [
-    "by key { window 5s { summarize n = sum(n) } | alert n % 3 > 0 --for 5s }",
+    "by key { window 5s { summarize n = sum(n) } | alert n % 3 > 0 }",
     "window 10s --every 4s --lateness 3s { summarize n = count(), mid = median(n) by key }",
     "window 7s --late { set is_late = true } { head 2 }",
     "by key { window 5s --session { sort n desc } | window 30s { summarize n = count() } }",

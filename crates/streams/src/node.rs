@@ -78,6 +78,8 @@ pub struct Traits {
     pub ticks: bool,
     /// How long it may take to give a result for an event, if it is a window of time.
     pub period: Micros,
+    /// It has such a window, and nothing before that waits for the end or absorbs events.
+    pub begins_with_window: bool,
 }
 
 impl Traits {
@@ -89,11 +91,17 @@ impl Traits {
             routes: self.routes || other.routes,
             ticks: self.ticks || other.ticks,
             period: self.period.max(other.period),
+            begins_with_window: false,
         }
     }
 
     pub fn then(self, next: Self) -> Self {
-        Self { is_silent: self.is_silent || (next.is_silent && !self.routes), ..self.beside(next) }
+        let passes_on = !self.absorbs && !self.needs_end && self.period == 0;
+        Self {
+            is_silent: self.is_silent || (next.is_silent && !self.routes),
+            begins_with_window: self.begins_with_window || (passes_on && next.begins_with_window),
+            ..self.beside(next)
+        }
     }
 }
 

@@ -357,6 +357,15 @@ impl Node for Keyed {
     ) -> Result<Drain> {
         let (keys, mut own) = (typed::<Keys>(state), Vec::new());
         self.ring(keys, [&mut own, out], run)?;
+        // The last windows close in order of time too, and not key by key.
+        if occasion == Occasion::End
+            && self.traits.begins_with_window
+            && run.timings[self.clocks.start].is_aligned
+        {
+            let mark = std::mem::replace(&mut run.clocks[self.clocks.start].mark, NEVER / 2);
+            self.ring(keys, [&mut own, out], run)?;
+            run.clocks[self.clocks.start].mark = mark;
+        }
         if occasion == Occasion::Tick && run.wall >= keys.next_round {
             self.make_round(keys, [&mut own, out], run)?;
         }

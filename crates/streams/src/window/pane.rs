@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use weir_api::{Assignment, Context, Demand, Drain, Event, EventTime, Events, Path, Result, State, state};
 
-use crate::clock::{Clock, FAR, Micros, NO_TIME, Timing, as_value, time_of};
+use crate::clock::{Clock, FAR, Micros, NEVER, NO_TIME, Timing, UNKNOWN, as_value, time_of};
 use crate::node::{Node, Occasion, Prepared, Run, Traits, each, more_if, typed};
 use crate::program::{Instance, Program};
 
@@ -42,6 +42,8 @@ pub struct Desk<'a, 'd> {
     pub frame: &'a Frame,
     pub panes: &'d mut Panes,
     pub cx: &'a Context,
+    /// A window that ends after this stays open for now, so that the keys of a `by` close theirs in order of time.
+    pub last: Micros,
     gathers: bool,
     gathered: BTreeMap<i64, Events<'a>>,
 }
@@ -184,6 +186,7 @@ impl<K: Kind> Windows<K> {
             frame: &self.0,
             panes,
             cx,
+            last: NEVER,
             gathers: gathers && self.0.traits.is_silent,
             gathered: BTreeMap::new(),
         }
@@ -194,7 +197,7 @@ impl<K: Kind> Windows<K> {
             let clock = &mut run.clocks[self.0.clock];
             clock.alarm = due + self.0.lateness(clock) - 1;
         } else if K::GOES_BY_TIME {
-            run.clocks[self.0.clock].alarm = crate::clock::NEVER;
+            run.clocks[self.0.clock].alarm = NEVER;
         }
     }
 
@@ -209,6 +212,7 @@ impl<K: Kind> Node for Windows<K> {
         let routes = self.0.traits.routes || self.0.late.is_some();
         Traits {
             absorbs: true,
+            begins_with_window: K::IS_ALIGNED,
             routes,
             period: if K::GOES_BY_TIME { self.0.size } else { 0 },
             ..Traits::default()
@@ -222,10 +226,11 @@ impl<K: Kind> Node for Windows<K> {
 
     fn enrol(&mut self, timings: &mut Vec<Timing>) {
         self.0.clock = timings.len();
-        timings.extend(
-            K::GOES_BY_TIME
-                .then(|| Timing { lateness: self.0.lateness, far: FAR.max(self.0.step.saturating_mul(2)) }),
-        );
+        timings.extend(K::GOES_BY_TIME.then(|| Timing {
+            lateness: self.0.lateness,
+            far: FAR.max(self.0.step.saturating_mul(2)),
+            is_aligned: K::IS_ALIGNED,
+        }));
     }
 
     fn take_keys(&mut self, keys: &mut Vec<Assignment>) {
@@ -269,6 +274,10 @@ impl<K: Kind> Node for Windows<K> {
     fn push<'a>(&'a self, state: &mut State, events: &mut Events<'a>, run: &mut Run<'a, '_>) -> Result<()> {
         let ((state, panes), prepared) = (typed::<(K::State, Panes)>(state), run.prepared.take());
         let mut desk = self.desk(panes, events.len() > 1, run.cx);
+        if !run.keys.is_empty() {
+            desk.last = UNKNOWN;
+        }
+
         each(events, |index, event, out| {
             let time = match &prepared {
                 Some(Prepared::Times(times)) => times[index],
@@ -305,6 +314,7 @@ impl<K: Kind> Node for Windows<K> {
             return Ok(more_if(desk.first().is_some()));
         }
         if K::GOES_BY_TIME {
+            desk.last = K::due(state, &desk).filter(|_| !run.keys.is_empty()).unwrap_or(NEVER);
             K::close(state, &mut desk, self.until(run), out)?;
         }
         self.set_alarm(state, &desk, run);

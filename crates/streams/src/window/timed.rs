@@ -35,6 +35,7 @@ fn limit<'a>(progress: &mut Progress, desk: &mut Desk<'a, '_>, out: &mut Events<
         desk.cx.warn(Span::default(), "windows", || {
             "the open windows fill the memory budget, so the oldest close early; raise `--memory` if events are then late".into()
         });
+        desk.last = desk.last.max(last + desk.frame.size);
         Timed::close(progress, desk, last + desk.frame.size, out)?;
     }
     Ok(())
@@ -82,7 +83,7 @@ impl Kind for Timed {
         out: &mut Events<'a>,
     ) -> Result<()> {
         progress.closed = progress.closed.max(until);
-        while Self::due(progress, desk).is_some_and(|end| end <= progress.closed) {
+        while Self::due(progress, desk).is_some_and(|end| end <= progress.closed.min(desk.last)) {
             desk.close_first(out)?;
         }
         Ok(())
