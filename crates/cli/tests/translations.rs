@@ -220,13 +220,13 @@ ampq: {server: 'ampq://u:S@h'}\nmqtt: {server: 'tcp://u:S@h:1883', topic: t}\nre
         let text = [" S", "=S", ":S"]
             .iter()
             .fold(text.to_owned(), |text, mark| text.replace(mark, &format!("{}{secret}", &mark[..1])));
-        folder.write("c.yml", text);
-        let printed = folder.feed(&["convert", "c.yml"], "").ok();
+        folder.write("c.YML", text);
+        let printed = folder.feed(&["convert", "c.YML"], "").ok();
         assert!(
             !printed.contains(&secret[..8]) && printed.matches("// pipelines/").count() == count,
             "{printed}"
         );
-        folder.feed(&["convert", "c.yml", "--out", "s"], "").ok();
+        folder.feed(&["convert", "c.YML", "--out", "s"], "").ok();
         folder.feed(&["check", "s"], "").ends(2, "the secret is missing");
         assert_eq!(folder.files().len(), count + 2);
     }

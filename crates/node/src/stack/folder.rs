@@ -53,7 +53,8 @@ pub struct Stamp {
 impl Folder {
     /// Another system's configuration counts as one.
     pub fn is_stack(path: &Path) -> bool {
-        let is_yaml = path.extension().is_some_and(|ending| ending == "yml" || ending == "yaml");
+        let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
+        let is_yaml = ending == "yml" || ending == "yaml";
         path.join(CONFIG).is_file()
             || path.join(PIPELINES).is_dir()
             || path.join(furnace::STACK).is_file()
