@@ -150,6 +150,50 @@ fn a_window_that_groups_by_the_keys_equals_one_for_each_key() {
     }
 }
 
+#[test]
+fn a_by_inside_another_equals_one_with_both_keys() {
+    // No two sessions end at the same time.
+    let apart = "set odd = n % 2, time = time + n / 1000";
+    let windows = ["10s --every 5s", "4s --session", "4s --session --lateness 40s"];
+    for (mut rng, window) in seeds(30).zip(windows.iter().cycle()) {
+        let input = lines(&disordered(&mut rng)).concat();
+        let block = format!("window {window} {{ summarize n = sum(n) }} | alert n % 3 > 0 --for 5s");
+        let [one, two] = [format!("by key, odd {{ {block} }}"), format!("by key {{ by odd {{ {block} }} }}")]
+            .map(|by| {
+                let pipeline = format!("read json | {apart} | {by} | select key, odd, n, alert | write json");
+                crate::support::sorted(&run(&pipeline, &input, brisk()).output)
+            });
+        assert!(!one.is_empty());
+        assert_eq!(one, two, "{window}");
+    }
+}
+
+#[test]
+fn a_leap_of_time_over_many_windows_sets_off_no_alert() {
+    let event =
+        |time: i64, key: u8| format!("{{\"time\":{time},\"key\":{key},\"all\":0,\"hot\":{}}}\n", time == 0);
+    let calm = String::from_iter((0..=60).step_by(10).flat_map(|time| [event(time, 0), event(time, 1)]));
+    for window in ["5s", "5s --session"] {
+        let rest =
+            format!("window {window} --lateness 65s {{ summarize n = sum(1 if hot else 0) }} | alert n > 0");
+        for by in [
+            "by key { REST }",
+            "by all { by key { REST } }",
+            "by key { by all { REST } }",
+            "by key { throttle 9 --per 1s | REST }",
+        ] {
+            // Time leaps at an event of one key, or at the end of the input.
+            for input in [calm.clone() + &event(1000, 0), calm.clone()] {
+                let alerts = ["15s", "5s"].map(|length| {
+                    let by = by.replace("REST", &format!("{rest} --for {length}"));
+                    run(&format!("read json | {by} | write json"), &input, brisk()).output.lines().count()
+                });
+                assert_eq!(alerts, [0, 4], "{by}, {window}");
+            }
+        }
+    }
+}
+
 /// Runs some lines from a checkpoint on. Unless they are the `last`, it is stopped as a node would be.
 fn run_on(
     stages: &str,

@@ -55,8 +55,6 @@ pub struct Timing {
     /// How far behind the watermark an event may be and still be of use.
     pub lateness: Micros,
     pub far: Micros,
-    /// It is a window that is the same for all keys.
-    pub is_aligned: bool,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use weir_api::{Assignment, Context, Demand, Drain, Event, Events, Pulse, Result, State};
 
 use crate::blocks::by::Keyed;
-use crate::clock::{Clock, Micros, Timing};
+use crate::clock::{Clock, Micros, Timing, UNKNOWN};
 
 pub trait Node: Send + Sync {
     fn traits(&self) -> Traits;
@@ -12,6 +12,13 @@ pub trait Node: Send + Sync {
 
     /// Takes a clock for each operator in it that goes by time. It may be called again, for another list.
     fn enrol(&mut self, _timings: &mut Vec<Timing>) {}
+
+    /// Lists the clocks of the windows that can be closed by time alone when the input ends. Returns whether those
+    /// behind it can too, which is not so if it gives something only then.
+    fn list_windows(&self, _clocks: &mut Vec<usize>) -> bool {
+        let traits = self.traits();
+        !traits.absorbs && !traits.needs_end
+    }
 
     /// Takes the keys if it can group by them itself, with the same results as a copy for each key.
     fn take_keys(&mut self, _keys: &mut Vec<Assignment>) {}
@@ -78,8 +85,6 @@ pub struct Traits {
     pub ticks: bool,
     /// How long it may take to give a result for an event, if it is a window of time.
     pub period: Micros,
-    /// It has such a window, and nothing before that waits for the end or absorbs events.
-    pub begins_with_window: bool,
 }
 
 impl Traits {
@@ -91,23 +96,28 @@ impl Traits {
             routes: self.routes || other.routes,
             ticks: self.ticks || other.ticks,
             period: self.period.max(other.period),
-            begins_with_window: false,
         }
     }
 
     pub fn then(self, next: Self) -> Self {
-        let passes_on = !self.absorbs && !self.needs_end && self.period == 0;
-        Self {
-            is_silent: self.is_silent || (next.is_silent && !self.routes),
-            begins_with_window: self.begins_with_window || (passes_on && next.begins_with_window),
-            ..self.beside(next)
-        }
+        Self { is_silent: self.is_silent || (next.is_silent && !self.routes), ..self.beside(next) }
     }
 }
 
 pub enum Prepared {
     Times(Vec<Option<Micros>>),
     Keys(weir_api::state::Strings, Vec<u32>),
+}
+
+/// What time may set off. A `by` goes through its keys' alarms one by one, earliest first, so that no key's results
+/// move a later clock past those that another key has still to give.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pace {
+    Free,
+    /// Nothing: a key is being given an event or a tick.
+    Held,
+    /// What is due on this clock before this time.
+    Until(usize, Micros),
 }
 
 /// What the nodes share during one call.
@@ -118,6 +128,7 @@ pub struct Run<'a, 'r> {
     pub pulse: Pulse,
     pub wall: Micros,
     pub prepared: Option<Prepared>,
+    pub pace: Pace,
     /// Each `by` around the node, with the packed values of the key that has its turn.
     pub keys: Vec<(&'a Keyed, &'a [u8])>,
     /// Events on their way to a sink. They pass by the rest of their block.
@@ -125,6 +136,16 @@ pub struct Run<'a, 'r> {
 }
 
 impl Run<'_, '_> {
+    /// The time up to which a clock's alarms have their turn.
+    #[inline]
+    pub fn reach(&self, clock: usize) -> Micros {
+        match self.pace {
+            Pace::Free => self.clocks[clock].mark,
+            Pace::Until(own, time) if own == clock => time,
+            _ => UNKNOWN,
+        }
+    }
+
     #[inline]
     pub fn observe(&mut self, clock: usize, time: Micros, event: &Event) -> Micros {
         self.clocks[clock].observe(time, event, self.timings[clock], &self.pulse, self.wall)

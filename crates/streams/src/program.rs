@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use weir_api::{Context, Drain, Events, Pulse, Result, State, state};
 
 use crate::clock::{Clock, Micros, Timing};
-use crate::node::{Node, Occasion, Run};
+use crate::node::{Node, Occasion, Pace, Run};
 
 pub struct Program {
     pub root: Box<dyn Node>,
@@ -59,6 +59,7 @@ impl Program {
             pulse,
             wall,
             prepared: None,
+            pace: Pace::Free,
             keys: Vec::new(),
             routed: Vec::new(),
         }

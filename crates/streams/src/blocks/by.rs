@@ -15,7 +15,7 @@ use super::chain::Chain;
 use super::keys::Keys;
 use super::plain::stateless;
 use crate::clock::{Micros, NEVER, SECOND, Timing, micros};
-use crate::node::{Node, Occasion, Prepared, Run, Traits, each, more_if, typed};
+use crate::node::{Node, Occasion, Pace, Prepared, Run, Traits, each, more_if, typed};
 use crate::rules::alert;
 
 /// A round of all keys waits this long for each, so that it takes a small share of the time.
@@ -168,18 +168,20 @@ impl Keyed {
     fn visit<'a, T>(
         &'a self,
         keys: &mut Keys,
-        slot: usize,
+        (slot, pace): (usize, Pace),
         [own, out]: [&mut Events<'a>; 2],
         run: &mut Run<'a, '_>,
         work: impl FnOnce(&mut State, &mut Events<'a>, &mut Run<'a, '_>) -> Result<T>,
     ) -> Result<T> {
         run.clocks[self.clocks.clone()].iter_mut().for_each(|clock| clock.alarm = NEVER);
-        let depth = run.keys.len();
+        let (depth, outer) = (run.keys.len(), run.pace);
+        run.pace = if outer == Pace::Free { pace } else { outer };
         if self.traits.absorbs {
             run.keys.push((self, run.cx.arena.alloc_slice_copy(keys.slots[slot].values())));
         }
         let outcome = work(&mut *keys.slots[slot].state, own, run)?;
         run.keys.truncate(depth);
+        run.pace = outer;
         for (alarms, clock) in keys.alarms.iter_mut().zip(&run.clocks[self.clocks.clone()]) {
             alarms.set(slot, clock.alarm);
         }
@@ -234,12 +236,30 @@ impl Keyed {
         run: &mut Run<'a, '_>,
     ) -> Result<()> {
         for (index, clock) in self.clocks.clone().enumerate() {
-            while let Some(slot) = keys.alarms[index].pop(run.clocks[clock].mark) {
-                self.visit(keys, slot, [own, out], run, |state, own, run| {
+            while let Some((due, slot)) = keys.alarms[index].pop(run.reach(clock)) {
+                self.visit(keys, (slot, Pace::Until(clock, due + 1)), [own, out], run, |state, own, run| {
                     self.block.wake(state, Occasion::Alarm, own, run)
                 })?;
             }
         }
+        Ok(())
+    }
+
+    /// The last windows close in order of time too, and not key by key.
+    fn close_windows<'a>(
+        &'a self,
+        keys: &mut Keys,
+        [own, out]: [&mut Events<'a>; 2],
+        run: &mut Run<'a, '_>,
+    ) -> Result<()> {
+        let (mut clocks, outer) = (Vec::new(), std::mem::replace(&mut run.pace, Pace::Free));
+        self.block.list_windows(&mut clocks);
+        for clock in clocks {
+            let mark = std::mem::replace(&mut run.clocks[clock].mark, NEVER / 2);
+            self.ring(keys, [own, out], run)?;
+            run.clocks[clock].mark = mark;
+        }
+        run.pace = outer;
         Ok(())
     }
 
@@ -264,7 +284,7 @@ impl Keyed {
             *seen = if *seen == 0 { run.wall } else { *seen };
             let is_idle = run.wall - *seen >= self.idle && run.pulse.is_live && run.pulse.is_caught_up;
             let mut wake = |occasion| {
-                self.visit(keys, slot, [own, out], run, |state, own, run| {
+                self.visit(keys, (slot, Pace::Held), [own, out], run, |state, own, run| {
                     self.block.wake(state, occasion, own, run)
                 })
             };
@@ -296,6 +316,10 @@ impl Node for Keyed {
         let first = timings.len();
         self.block.enrol(timings);
         self.clocks = first..timings.len();
+    }
+
+    fn list_windows(&self, clocks: &mut Vec<usize>) -> bool {
+        self.block.list_windows(clocks)
     }
 
     fn unkeyed(self: Box<Self>) -> Box<dyn Node> {
@@ -340,7 +364,9 @@ impl Node for Keyed {
             };
             keys.slots[slot].seen = run.wall;
             own.push(event);
-            self.visit(keys, slot, [&mut own, out], run, |state, own, run| self.block.push(state, own, run))?;
+            self.visit(keys, (slot, Pace::Held), [&mut own, out], run, |state, own, run| {
+                self.block.push(state, own, run)
+            })?;
             self.ring(keys, [&mut own, out], run)
         })?;
 
@@ -357,21 +383,15 @@ impl Node for Keyed {
     ) -> Result<Drain> {
         let (keys, mut own) = (typed::<Keys>(state), Vec::new());
         self.ring(keys, [&mut own, out], run)?;
-        // The last windows close in order of time too, and not key by key.
-        if occasion == Occasion::End
-            && self.traits.begins_with_window
-            && run.timings[self.clocks.start].is_aligned
-        {
-            let mark = std::mem::replace(&mut run.clocks[self.clocks.start].mark, NEVER / 2);
-            self.ring(keys, [&mut own, out], run)?;
-            run.clocks[self.clocks.start].mark = mark;
+        if occasion == Occasion::End {
+            self.close_windows(keys, [&mut own, out], run)?;
         }
         if occasion == Occasion::Tick && run.wall >= keys.next_round {
             self.make_round(keys, [&mut own, out], run)?;
         }
         while occasion == Occasion::End && keys.finished < keys.slots.len() && out.len() < 1024 {
             let slot = keys.finished;
-            let drain = self.visit(keys, slot, [&mut own, out], run, |state, own, run| {
+            let drain = self.visit(keys, (slot, Pace::Held), [&mut own, out], run, |state, own, run| {
                 self.block.wake(state, occasion, own, run)
             })?;
             keys.finished += usize::from(drain == Drain::Finished);

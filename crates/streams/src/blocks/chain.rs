@@ -14,6 +14,10 @@ macro_rules! same_state {
             self.$field.enrol(timings);
         }
 
+        fn list_windows(&self, clocks: &mut Vec<usize>) -> bool {
+            self.$field.list_windows(clocks)
+        }
+
         fn start(&self) -> Box<State> {
             self.$field.start()
         }
@@ -61,6 +65,10 @@ impl Node for Chain {
 
     fn enrol(&mut self, timings: &mut Vec<Timing>) {
         self.0.iter_mut().for_each(|node| node.enrol(timings));
+    }
+
+    fn list_windows(&self, clocks: &mut Vec<usize>) -> bool {
+        self.0.iter().all(|node| node.list_windows(clocks))
     }
 
     fn unkeyed(self: Box<Self>) -> Box<dyn Node> {

@@ -59,14 +59,14 @@ impl Alarms {
         self.queue.peek().map_or(NEVER, |Reverse((due, _))| *due)
     }
 
-    /// Takes the first that `mark` has passed.
+    /// Takes the first that `mark` has passed: its time and its slot.
     #[inline]
-    pub fn pop(&mut self, mark: Micros) -> Option<usize> {
+    pub fn pop(&mut self, mark: Micros) -> Option<(Micros, usize)> {
         while self.next() < mark {
             let Reverse((due, slot)) = self.queue.pop()?;
             if self.due[slot as usize] == due {
                 self.due[slot as usize] = NEVER;
-                return Some(slot as usize);
+                return Some((due, slot as usize));
             }
         }
         None

@@ -86,7 +86,7 @@ impl Node for Foreign {
         let ticks = !facts.needs_end;
         Traits {
             period: 0,
-            begins_with_window: false,
+
             needs_end: facts.needs_end,
             is_silent: facts.needs_end,
             absorbs: facts.absorbs,

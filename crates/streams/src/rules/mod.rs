@@ -148,7 +148,7 @@ impl<R: Rule> Node for Ruled<R> {
 
     fn enrol(&mut self, timings: &mut Vec<Timing>) {
         self.clock = timings.len();
-        timings.extend(self.rule.time().map(|_| Timing { lateness: 0, far: FAR, is_aligned: false }));
+        timings.extend(self.rule.time().map(|_| Timing { lateness: 0, far: FAR }));
     }
 
     fn unkeyed(self: Box<Self>) -> Box<dyn Node> {

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use weir_api::{Assignment, Context, Demand, Drain, Event, EventTime, Events, Path, Result, State, state};
 
-use crate::clock::{Clock, FAR, Micros, NEVER, NO_TIME, Timing, UNKNOWN, as_value, time_of};
+use crate::clock::{Clock, FAR, Micros, NEVER, NO_TIME, Timing, as_value, time_of};
 use crate::node::{Node, Occasion, Prepared, Run, Traits, each, more_if, typed};
 use crate::program::{Instance, Program};
 
@@ -42,7 +42,7 @@ pub struct Desk<'a, 'd> {
     pub frame: &'a Frame,
     pub panes: &'d mut Panes,
     pub cx: &'a Context,
-    /// A window that ends after this stays open for now, so that the keys of a `by` close theirs in order of time.
+    /// What is due after this waits for its turn among the keys of a `by`.
     pub last: Micros,
     gathers: bool,
     gathered: BTreeMap<i64, Events<'a>>,
@@ -201,9 +201,18 @@ impl<K: Kind> Windows<K> {
         }
     }
 
-    fn until(&self, run: &Run) -> Micros {
+    #[inline]
+    fn close<'a>(
+        &self,
+        state: &mut K::State,
+        desk: &mut Desk<'a, '_>,
+        run: &Run,
+        out: &mut Events<'a>,
+    ) -> Result<()> {
         let clock = &run.clocks[self.0.clock];
-        clock.mark - self.0.lateness(clock)
+        let lateness = self.0.lateness(clock);
+        desk.last = run.reach(self.0.clock) - lateness;
+        K::close(state, desk, clock.mark - lateness, out)
     }
 }
 
@@ -212,7 +221,7 @@ impl<K: Kind> Node for Windows<K> {
         let routes = self.0.traits.routes || self.0.late.is_some();
         Traits {
             absorbs: true,
-            begins_with_window: K::IS_ALIGNED,
+
             routes,
             period: if K::GOES_BY_TIME { self.0.size } else { 0 },
             ..Traits::default()
@@ -226,11 +235,15 @@ impl<K: Kind> Node for Windows<K> {
 
     fn enrol(&mut self, timings: &mut Vec<Timing>) {
         self.0.clock = timings.len();
-        timings.extend(K::GOES_BY_TIME.then(|| Timing {
-            lateness: self.0.lateness,
-            far: FAR.max(self.0.step.saturating_mul(2)),
-            is_aligned: K::IS_ALIGNED,
-        }));
+        timings.extend(
+            K::GOES_BY_TIME
+                .then(|| Timing { lateness: self.0.lateness, far: FAR.max(self.0.step.saturating_mul(2)) }),
+        );
+    }
+
+    fn list_windows(&self, clocks: &mut Vec<usize>) -> bool {
+        clocks.extend(K::GOES_BY_TIME.then_some(self.0.clock));
+        K::GOES_BY_TIME
     }
 
     fn take_keys(&mut self, keys: &mut Vec<Assignment>) {
@@ -274,9 +287,6 @@ impl<K: Kind> Node for Windows<K> {
     fn push<'a>(&'a self, state: &mut State, events: &mut Events<'a>, run: &mut Run<'a, '_>) -> Result<()> {
         let ((state, panes), prepared) = (typed::<(K::State, Panes)>(state), run.prepared.take());
         let mut desk = self.desk(panes, events.len() > 1, run.cx);
-        if !run.keys.is_empty() {
-            desk.last = UNKNOWN;
-        }
 
         each(events, |index, event, out| {
             let time = match &prepared {
@@ -289,7 +299,7 @@ impl<K: Kind> Node for Windows<K> {
                     return Ok(());
                 };
                 run.observe(self.0.clock, time, &event);
-                K::close(state, &mut desk, self.until(run), out)?;
+                self.close(state, &mut desk, run, out)?;
             }
             K::add(state, &mut desk, event, time, out)
         })?;
@@ -314,8 +324,7 @@ impl<K: Kind> Node for Windows<K> {
             return Ok(more_if(desk.first().is_some()));
         }
         if K::GOES_BY_TIME {
-            desk.last = K::due(state, &desk).filter(|_| !run.keys.is_empty()).unwrap_or(NEVER);
-            K::close(state, &mut desk, self.until(run), out)?;
+            self.close(state, &mut desk, run, out)?;
         }
         self.set_alarm(state, &desk, run);
         Ok(more_if(K::due(state, &desk).is_some()))

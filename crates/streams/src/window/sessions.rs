@@ -67,7 +67,8 @@ impl Kind for Sessions {
         out: &mut Events<'a>,
     ) -> Result<()> {
         waiting.until = waiting.until.max(until);
-        while let Some(first) = waiting.events.first_entry().filter(|first| first.key().0 < waiting.until) {
+        let until = waiting.until.min(desk.last);
+        while let Some(first) = waiting.events.first_entry().filter(|first| first.key().0 < until) {
             let ((time, _), packed) = first.remove_entry();
             if end(desk).is_some_and(|end| end <= time) {
                 desk.close_first(out)?;
@@ -77,7 +78,7 @@ impl Kind for Sessions {
             desk.add(start, event, |bounds| *bounds = [Some(start), Some(time + gap)], out)?;
             waiting.size -= packed.len();
         }
-        if end(desk).is_some_and(|end| end <= waiting.until) { desk.close_first(out) } else { Ok(()) }
+        if end(desk).is_some_and(|end| end <= until) { desk.close_first(out) } else { Ok(()) }
     }
 
     fn due(waiting: &Waiting, desk: &Desk) -> Option<Micros> {
