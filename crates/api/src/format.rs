@@ -225,7 +225,7 @@ pub struct Printed {
     /// Where each record ends in `bytes`.
     pub ends: Vec<usize>,
     /// Whatever else the format's [`Document`] needs.
-    pub detail: Option<Box<dyn Any + Send>>,
+    pub detail: Option<Box<dyn Any + Send + Sync>>,
     /// What a message sink has added to each record.
     pub labels: Labels,
 }

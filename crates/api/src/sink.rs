@@ -42,6 +42,11 @@ pub trait Sink: Send + Sync {
     /// Makes one attempt. Messages that are not listed as refused have been accepted.
     fn send(&self, messages: &[Message]) -> Result<Vec<Refusal>, Fault>;
 
+    /// Asked after each attempt: what the user should know, though it did not fail.
+    fn take_warning(&self) -> Option<Diagnostic> {
+        None
+    }
+
     /// Called after the last message, to let what is on its way arrive.
     fn finish(&self) -> Result<(), Fault> {
         Ok(())

@@ -7,7 +7,9 @@ use parking_lot::Mutex;
 use weir_api::{Diagnostic, Fault, Limits, Message, Outcome, Refusal, Sink, Target, bodies};
 use weir_engine::Report;
 
+use crate::support::generate::seeds;
 use crate::support::mocks::{Answers, assert_complete, brisk, poured, run_between, script};
+use crate::support::parse_lines;
 
 /// Gets the number of the attempt and its messages.
 type Answer = fn(usize, &[&[u8]]) -> Result<Vec<Refusal>, Fault>;
@@ -110,4 +112,54 @@ fn an_event_that_was_held_from_an_earlier_chunk_is_rejected_with_its_text() {
         run_between(poured("a\nb\nc\n"), "from mock read lines | to mock write lines", target, settings);
     assert_eq!((report.stages[1].passed, report.stages[1].rejected), (2, 1));
     assert!(std::fs::read_to_string(rejects).unwrap().contains(r#""reason":"no","data":"a""#));
+}
+
+/// Takes batches that are large enough to be sent while the next fills, and fails at random.
+struct Moody {
+    rng: Mutex<fastrand::Rng>,
+    accepted: Arc<Mutex<Vec<String>>>,
+}
+
+impl Sink for Moody {
+    fn limits(&self) -> Limits {
+        Limits { messages: 150, bytes: 140 << 10, age: Duration::MAX, largest: usize::MAX }
+    }
+
+    fn send(&self, messages: &[Message]) -> Result<Vec<Refusal>, Fault> {
+        if self.rng.lock().u8(..8) == 0 {
+            return Err(busy());
+        }
+        let (lines, mut refusals) =
+            (messages.iter().map(|message| String::from_utf8_lossy(message.body)), Vec::new());
+        for (index, line) in lines.enumerate() {
+            match line.starts_with('7') {
+                true => refusals.push(Refusal { index, fault: Fault::Reject("no".into()) }),
+                false => self.accepted.lock().push(line.into()),
+            }
+        }
+        Ok(refusals)
+    }
+}
+
+#[test]
+fn large_batches_arrive_in_order_and_each_event_is_counted_once() {
+    for mut rng in seeds(12) {
+        let lines = Vec::from_iter(
+            (0..rng.usize(900..1500)).map(|n| format!("{n}{}", "x".repeat(rng.usize(..2000)))),
+        );
+        let (accepted, rejects) = (Arc::<Mutex<_>>::default(), tempfile::NamedTempFile::new().unwrap());
+        let target = Target::Messages(Box::new(Moody { rng: rng.fork().into(), accepted: accepted.clone() }));
+        let settings = weir_engine::Settings {
+            chunk: rng.usize(5000..400_000),
+            rejects: Some(rejects.path().into()),
+            ..brisk()
+        };
+        let source = poured(lines.join("\n") + "\n");
+        let report = run_between(source, "from mock read lines | to mock write lines", target, settings);
+        assert_complete(&report);
+        let (bad, good): (Vec<_>, Vec<_>) = lines.into_iter().partition(|line| line.starts_with('7'));
+        assert!(*accepted.lock() == good && report.stages[1].passed == good.len() as u64);
+        let letters = parse_lines(&std::fs::read_to_string(rejects).unwrap());
+        assert!(letters.iter().map(|letter| letter["data"].as_str().unwrap().trim_end()).eq(&bad));
+    }
 }

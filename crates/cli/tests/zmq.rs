@@ -75,7 +75,7 @@ fn a_publisher_holds_its_events_again_when_the_last_subscriber_has_left() {
             })
         });
     }
-    weir.stop().ok();
+    weir.stop().ends(0, "has left");
 }
 
 #[test]
@@ -129,7 +129,8 @@ fn a_bad_network_delays_or_loses_messages_but_never_tears_one() {
         }
         let mut stdin = feeding.join().unwrap();
         wait_until(|| (stdin.write_all(b"{}\n").unwrap(), subscriber.has_printed("{}")).1);
-        publisher.stop();
+        let has_warned = publisher.stop().stderr.contains("what was on its way to it is lost");
+        assert_eq!(has_warned, trouble == Trouble::Cut(100_003), "{trouble:?}");
         let arrived = subscriber.stop().ends(0, "").replace("{}\n", "");
         let numbers = Vec::from_iter(parse_lines(&arrived).iter().map(|event| event["n"].as_u64().unwrap()));
         assert!(numbers.is_sorted_by(|one, next| one < next) && numbers.len() > 7000, "{trouble:?}");

@@ -69,7 +69,10 @@ pub fn run(mut plan: Plan, settings: Settings, progress: impl FnMut(Progress)) -
     let (endings, ended) = mpsc::channel();
     let overseer = Arc::new(SinkOverseer::default());
     let shared = match Shared::new(plan, settings, endings, overseer.clone()) {
-        Ok(shared) => Arc::new(shared),
+        Ok(mut shared) => Arc::new_cyclic(|itself| {
+            shared.itself = itself.clone();
+            shared
+        }),
         Err(error) => {
             return Report {
                 ending: Err(error),
@@ -109,11 +112,15 @@ fn start(shared: &Arc<Shared>) -> Result<()> {
                     );
                 }
             };
-            std::thread::Builder::new()
-                .stack_size(STACK)
-                .spawn(work)
-                .map_err(|error| Diagnostic::from(error).about("cannot start a thread"))?;
+            spawn(work)?;
         }
     }
     Ok(())
+}
+
+pub(crate) fn spawn<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<std::thread::JoinHandle<T>> {
+    let started = std::thread::Builder::new().stack_size(STACK).spawn(work);
+    started.map_err(|error| Diagnostic::from(error).about("cannot start a thread"))
 }

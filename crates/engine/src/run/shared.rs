@@ -23,6 +23,7 @@ use crate::{Plan, Settings};
 
 /// What all threads of a run share.
 pub(crate) struct Shared {
+    pub itself: Weak<Shared>,
     pub plan: Plan,
     pub settings: Settings,
     pub segments: Vec<Running>,
@@ -103,8 +104,11 @@ impl Shared {
                     StageGate::Operator(Gate::new(Held { state, phase: Phase::Running }).into())
                 }
                 Action::Sink(sink) => StageGate::Sink(
-                    Gate::new(SinkState::open(sink, opening.clone()).map_err(|error| error.at(stage.span))?)
-                        .into(),
+                    Gate::new(
+                        SinkState::open(node.stage, sink, opening.clone())
+                            .map_err(|error| error.at(stage.span))?,
+                    )
+                    .into(),
                 ),
                 _ => StageGate::None,
             };
@@ -132,6 +136,7 @@ impl Shared {
             })
         });
         Ok(Self {
+            itself: Weak::new(),
             segments: running.collect::<Result<_>>()?,
             has_sinks: gates.iter().any(|gate| matches!(gate, StageGate::Sink(_))),
             has_state: plan.has_state(),

@@ -1,58 +1,42 @@
-//! Sending events as messages: batching, and trying again only what may be tried again.
+//! Gathering events into batches of messages. A large one is sent while the next fills.
 
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Instant;
 
-use weir_api::{
-    Diagnostic, Document, Fault, Framing, Message, Printed, Refusal, Refused, Rejection, Result, Sink, Writer,
-};
+use weir_api::{Printed, Refused, Rejection, Result, Sink, Target, Writer};
 
-use crate::backoff::{Backoff, check_is_running};
-use crate::plan::SinkPlan;
+use super::courier::{Courier, Record, Round, Texts};
+use crate::plan::{Action, SinkPlan};
 use crate::run::Shared;
 
-/// How long a sink waits for its peer before the user is told.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// A smaller batch is not worth a thread.
+const LARGE: usize = 128 << 10;
 
-/// The batch that a sink is gathering. It may outlast the items that its records came in.
+/// The batch that a sink is gathering, and the one before it if that is on its way.
 #[derive(Default)]
 pub struct Outbox {
+    stage: usize,
     batch: Vec<Record>,
+    texts: Texts,
     size: usize,
     begun: Option<Instant>,
-    /// What earlier items printed of the batch.
-    held: Vec<Printed>,
-    /// The document of a [`Framing::Stream`].
-    document: Option<Box<dyn Document>>,
-    /// Why nothing more is tried.
-    given_up: Option<Diagnostic>,
-    /// How many events were accepted, and which held ones were refused, since these were last taken.
+    round: Round,
+    /// It has the round meanwhile, so batches leave one by one and in order.
+    away: Option<JoinHandle<(Round, Texts, Result<()>)>>,
+    /// How many events were accepted, and which of earlier items were refused, since these were last taken.
     pub sent: usize,
     pub rejections: Vec<Rejection>,
 }
 
-impl Outbox {
-    pub fn has_timer(&self) -> bool {
-        self.begun.is_some()
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Record {
-    /// Which of the held texts it is in. One past the last stands for the current item's.
-    text: usize,
-    index: usize,
-    /// How often the peer has failed at it.
-    failures: u64,
-}
-
 /// An outbox at work.
-pub struct Courier<'c> {
+pub struct Clerk<'c> {
     outbox: &'c mut Outbox,
     plan: &'c SinkPlan,
     sink: &'c dyn Sink,
     shared: &'c Shared,
-    /// The current item's records that are refused.
-    refused: Refused,
+    /// The current item's records that are refused, while it is the last of the texts.
+    refused: Option<Refused>,
 }
 
 /// Lets the sink bind or load what it needs, so that a run that cannot use it fails before it reads.
@@ -62,65 +46,62 @@ pub fn open(sink: &dyn Sink, plan: &SinkPlan) -> Result<()> {
 }
 
 impl Outbox {
-    pub fn courier<'c>(
-        &'c mut self,
-        plan: &'c SinkPlan,
-        sink: &'c dyn Sink,
-        shared: &'c Shared,
-    ) -> Courier<'c> {
-        Courier { outbox: self, plan, sink, shared, refused: Refused::new() }
+    pub fn new(stage: usize) -> Self {
+        Self { stage, ..Self::default() }
     }
 
-    fn text<'t>(&'t self, record: Record, current: &'t Printed) -> &'t Printed {
-        self.held.get(record.text).unwrap_or(current)
+    pub fn has_timer(&self) -> bool {
+        self.begun.is_some() || self.away.is_some()
     }
 
-    fn line<'t>(&'t self, record: Record, current: &'t Printed) -> &'t [u8] {
-        let text = self.text(record, current);
-        let line = &text.bytes[text.extent(record.index..record.index + 1)];
-        line.strip_suffix(b"\n").unwrap_or(line)
-    }
-
-    fn message<'t>(&'t self, record: Record, current: &'t Printed) -> Result<Message<'t>, &'t str> {
-        self.text(record, current).labels.message(record.index, self.line(record, current))
+    pub fn clerk<'c>(&'c mut self, plan: &'c SinkPlan, sink: &'c dyn Sink, shared: &'c Shared) -> Clerk<'c> {
+        Clerk { outbox: self, plan, sink, shared, refused: None }
     }
 }
 
-impl Courier<'_> {
-    /// Sends every batch that becomes full. `printed` is taken if some of it has to wait.
+impl Clerk<'_> {
+    /// Sends every batch that becomes full. `printed` is replaced if some of it has to wait.
     pub fn add(mut self, printed: &mut Printed) -> Result<Refused> {
-        let limits = self.sink.limits();
-        for index in 0..printed.ends.len() {
-            let length = match self.outbox.message(Record { text: usize::MAX, index, failures: 0 }, printed) {
-                Ok(message) => self.sink.weigh(&message),
-                Err(reason) => {
-                    self.refused.push((index, reason.to_owned()));
+        let (limits, count) = (self.sink.limits(), printed.ends.len());
+        if printed.bytes.len() < printed.bytes.capacity() / 2 {
+            printed.bytes.shrink_to_fit();
+            printed.ends.shrink_to_fit();
+        }
+        let room = printed.bytes.capacity();
+        self.outbox.texts.0.push(Arc::new(std::mem::take(printed)));
+        self.refused = Some(Refused::new());
+        for index in 0..count {
+            let record = |outbox: &Outbox| Record { text: outbox.texts.0.len() - 1, index, failures: 0 };
+            let message = self.outbox.texts.message(record(self.outbox));
+            let length = match message.map(|message| self.sink.weigh(&message)) {
+                Ok(length) if length <= limits.largest => length,
+                unfit => {
+                    let too_long = |length| {
+                        format!("the message has {length} bytes, and the limit is {}", limits.largest)
+                    };
+                    let reason = unfit.map_or_else(str::to_owned, too_long);
+                    self.refused.get_or_insert_default().push((index, reason));
                     continue;
                 }
             };
-            if length > limits.largest {
-                let reason = format!("the message has {length} bytes, and the limit is {}", limits.largest);
-                self.refused.push((index, reason));
-                continue;
-            }
             if self.outbox.size + length > limits.bytes {
-                self.dispatch(printed)?;
+                self.send_full()?;
             }
-            self.outbox.batch.push(Record { text: self.outbox.held.len(), index, failures: 0 });
+            self.outbox.batch.push(record(self.outbox));
             self.outbox.size += length;
             self.outbox.begun.get_or_insert_with(Instant::now);
             if self.outbox.batch.len() >= limits.messages {
-                self.dispatch(printed)?;
+                self.send_full()?;
             }
         }
         if self.is_due() {
-            self.dispatch(printed)?;
-        } else if self.outbox.batch.last().is_some_and(|last| last.text == self.outbox.held.len()) {
-            printed.bytes.shrink_to_fit();
-            printed.ends.shrink_to_fit();
-            self.outbox.held.push(std::mem::take(printed));
+            self.flush()?;
         }
-        Ok(self.refused)
+        let Outbox { batch, texts, .. } = self.outbox;
+        let is_held = batch.last().is_some_and(|last| last.text + 1 == texts.0.len());
+        let free = texts.0.pop_if(|_| !is_held).and_then(Arc::into_inner);
+        *printed = free.unwrap_or_else(|| Printed { bytes: Vec::with_capacity(room), ..Printed::default() });
+        Ok(self.refused.unwrap_or_default())
     }
 
     /// Sends bytes that were never events.
@@ -128,179 +109,94 @@ impl Courier<'_> {
         if bytes.is_empty() {
             return Ok(());
         }
-        let (bytes, mut backoff) = (self.compress(bytes.to_vec())?, Backoff::default());
-        loop {
-            match self.attempt(&[Message::new(&bytes)]) {
-                Ok(_) => return Ok(()),
-                Err(Fault::Retry { cause, after }) => backoff.wait(&cause, after, self.shared)?,
-                Err(fault) => return Err(fault.into_error()),
-            }
-        }
+        self.await_last()?;
+        self.courier().add_raw(bytes)
     }
 
     pub fn is_due(&self) -> bool {
         self.outbox.begun.is_some_and(|begun| begun.elapsed() >= self.sink.limits().age)
     }
 
+    /// Takes in the outcome of the batch that was on its way, if it has one by now.
+    pub fn look(&mut self) -> Result<()> {
+        if self.outbox.away.as_ref().is_some_and(JoinHandle::is_finished) {
+            self.await_last()
+        } else {
+            Ok(())
+        }
+    }
+
     /// Returns when every record so far is accepted or refused for good.
     pub fn flush(&mut self) -> Result<()> {
-        self.dispatch(&Printed::default())
+        self.await_last()?;
+        let (batch, texts) = self.take_batch();
+        let outcome = self.courier().deliver(batch, &texts);
+        self.settle(&texts, self.refused.is_some());
+        outcome
     }
 
     pub fn finish(&mut self) -> Result<()> {
         self.flush()?;
-        if self.outbox.given_up.is_some() {
-            return Ok(());
-        }
-        if let Some(mut document) = self.outbox.document.take() {
-            let mut last = Vec::new();
-            document.finish(&mut last)?;
-            self.add_raw(&last)?;
-        }
-        self.patiently(|| self.sink.finish()).map_err(Fault::into_error)
+        self.courier().finish()
     }
 
-    fn dispatch(&mut self, current: &Printed) -> Result<()> {
-        let batch = std::mem::take(&mut self.outbox.batch);
-        self.deliver(batch, current)?;
-        self.outbox.held.clear();
-        (self.outbox.size, self.outbox.begun) = (0, None);
-        Ok(())
-    }
-
-    /// What a run holds when it has to stop becomes dead letters, if its source has no other copy.
-    fn deliver(&mut self, mut batch: Vec<Record>, current: &Printed) -> Result<()> {
-        let outcome = match self.outbox.given_up.clone() {
-            Some(error) => Err(error),
-            None => self.keep_trying(&mut batch, current),
-        };
-        match outcome {
-            Err(error) if self.shared.stopping.get().is_some() && !self.shared.plan.is_sent_again() => {
-                batch.into_iter().for_each(|record| self.refuse(record, error.message().to_owned(), current));
-                self.outbox.given_up = Some(error);
-                Ok(())
-            }
-            outcome => outcome,
+    /// A batch of the current item alone is waited for, so that a refusal keeps its place in the input.
+    fn send_full(&mut self) -> Result<()> {
+        if self.outbox.size < LARGE || self.outbox.texts.0.len() == 1 {
+            return self.flush();
         }
-    }
-
-    /// Leaves in `batch` what is neither accepted nor refused.
-    fn keep_trying(&mut self, batch: &mut Vec<Record>, current: &Printed) -> Result<()> {
-        let mut backoff = Backoff::default();
-        while !batch.is_empty() {
-            let refusals = match self.send(batch, current) {
-                Ok(refusals) => refusals,
-                Err(Fault::Retry { cause, after }) => {
-                    self.outbox.document = None;
-                    backoff.wait(&cause, after, self.shared)?;
-                    continue;
-                }
-                // One bad message must not take the others with it.
-                Err(Fault::Reject(_)) if batch.len() > 1 => {
-                    let second = batch.split_off(batch.len() / 2);
-                    return [std::mem::take(batch), second]
-                        .into_iter()
-                        .try_for_each(|half| self.deliver(half, current));
-                }
-                Err(fault @ Fault::Reject(_)) => vec![Refusal { index: 0, fault }],
-                Err(fault) => return Err(fault.into_error()),
+        self.await_last()?;
+        let ((batch, texts), mut round) = (self.take_batch(), std::mem::take(&mut self.outbox.round));
+        let (shared, stage) =
+            (self.shared.itself.upgrade().expect("the run is under way"), self.outbox.stage);
+        let deliver = move || {
+            let node = shared.plan.nodes().into_iter().find(|node| node.stage == stage);
+            let Some(Action::Sink(plan)) = node.map(|node| &node.action) else {
+                unreachable!("it is a sink")
             };
-            self.outbox.sent += batch.len() - refusals.len();
-            let is_counted = refusals.iter().any(|refusal| matches!(refusal.fault, Fault::Failed(_)));
-            let (mut again, mut wait) = (Vec::new(), None);
-            for Refusal { index, fault } in refusals {
-                match fault {
-                    Fault::Failed(cause) if batch[index].failures + 1 < self.sink.attempts() => {
-                        batch[index].failures += 1;
-                        again.push(index);
-                        wait = wait.max(Some((None, cause)));
-                    }
-                    Fault::Retry { cause, after } => {
-                        again.push(index);
-                        wait = wait.max(Some((after, cause)));
-                    }
-                    Fault::Failed(reason) | Fault::Reject(reason) => {
-                        self.refuse(batch[index], reason, current)
-                    }
-                    fault => return Err(fault.into_error()),
-                }
-            }
-            if again.len() < batch.len() || is_counted {
-                backoff.forgive();
-            }
-            again.sort_unstable();
-            *batch = again.into_iter().map(|index| batch[index]).collect();
-            wait.map_or(Ok(()), |(after, cause)| backoff.wait(&cause, after, self.shared))?;
-        }
+            let Target::Messages(sink) = &plan.target else { unreachable!("it takes messages") };
+            let outcome =
+                Courier { round: &mut round, plan, sink: &**sink, shared: &shared }.deliver(batch, &texts);
+            (round, texts, outcome)
+        };
+        self.outbox.away = Some(crate::run::spawn(deliver)?);
         Ok(())
     }
 
-    fn refuse(&mut self, record: Record, reason: String, current: &Printed) {
-        if record.text == self.outbox.held.len() {
-            self.refused.push((record.index, reason));
-        } else {
-            let data = Some(self.outbox.line(record, current).to_vec());
-            self.outbox.rejections.push(Rejection { origin: Default::default(), data, reason });
-        }
+    fn await_last(&mut self) -> Result<()> {
+        let Some(away) = self.outbox.away.take() else { return Ok(()) };
+        let (round, texts, outcome) = away.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        self.outbox.round = round;
+        self.settle(&texts, false);
+        outcome
     }
 
-    /// The refusals are of the batch's records, whatever the framing.
-    fn send(&mut self, batch: &[Record], current: &Printed) -> Result<Vec<Refusal>, Fault> {
-        if self.sink.framing() == Framing::Events {
-            let messages = batch.iter().flat_map(|&record| self.outbox.message(record, current));
-            return self.attempt(&messages.collect::<Vec<_>>());
-        }
-        let (body, refusals) = self.compose(batch, current)?;
-        if !body.is_empty() && (refusals.len() < batch.len() || self.sink.framing() == Framing::Stream) {
-            self.attempt(&[Message::new(&self.compress(body)?)])?;
-        }
-        Ok(refusals)
+    /// Only the current item's text stays.
+    fn take_batch(&mut self) -> (Vec<Record>, Texts) {
+        let current = self.outbox.texts.0.last().filter(|_| self.refused.is_some()).cloned();
+        (self.outbox.size, self.outbox.begun) = (0, None);
+        (
+            std::mem::take(&mut self.outbox.batch),
+            std::mem::replace(&mut self.outbox.texts, Texts(Vec::from_iter(current))),
+        )
     }
 
-    /// Puts a batch into a document, which may refuse some of it.
-    fn compose(&mut self, batch: &[Record], current: &Printed) -> Result<(Vec<u8>, Vec<Refusal>)> {
-        let writer = self.plan.writer.as_ref().expect("only events are batched");
-        let mut document = self.outbox.document.take().map_or_else(|| writer.document(&[]), Ok)?;
-        let (mut body, mut refusals, mut done) =
-            (Vec::with_capacity(self.outbox.size + batch.len()), Vec::new(), 0);
-        for run in batch.chunk_by(|one, next| one.text == next.text && one.index + 1 == next.index) {
-            let first = run[0].index;
-            let refused =
-                document.add(self.outbox.text(run[0], current), first..first + run.len(), &mut body)?;
-            let refusal =
-                |(index, reason)| Refusal { index: done + index - first, fault: Fault::Reject(reason) };
-            refusals.extend(refused.into_iter().map(refusal));
-            done += run.len();
-        }
-        if self.sink.framing() == Framing::Stream {
-            self.outbox.document.insert(document).flush(&mut body)?;
-        } else {
-            document.finish(&mut body)?;
-        }
-        Ok((body, refusals))
-    }
-
-    fn compress(&self, body: Vec<u8>) -> Result<Vec<u8>> {
-        match self.plan.codec {
-            Some((codec, level)) => Ok(codec.compress(&body, level)?),
-            None => Ok(body),
-        }
-    }
-
-    fn attempt(&self, messages: &[Message]) -> Result<Vec<Refusal>, Fault> {
-        self.patiently(|| self.sink.send(messages))
-    }
-
-    /// One attempt, for however long the sink has to wait for its peer.
-    fn patiently<T>(&self, call: impl Fn() -> Result<T, Fault>) -> Result<T, Fault> {
-        let mut untold = Some(Instant::now());
-        loop {
-            let outcome = call();
-            let Err(Fault::Waiting(cause)) = outcome else { return outcome };
-            check_is_running(&cause, self.shared)?;
-            if untold.take_if(|since| since.elapsed() > PATIENCE).is_some() {
-                self.shared.warn(Diagnostic::warning(format!("{cause}; waiting")));
+    fn settle(&mut self, texts: &Texts, ends_in_current: bool) {
+        self.outbox.sent += std::mem::take(&mut self.outbox.round.sent);
+        for (record, reason) in self.outbox.round.refused.drain(..) {
+            match &mut self.refused {
+                Some(refused) if ends_in_current && record.text + 1 == texts.0.len() => {
+                    refused.push((record.index, reason))
+                }
+                _ => {
+                    let data = Some(texts.line(record).to_vec());
+                    self.outbox.rejections.push(Rejection { origin: Default::default(), data, reason });
+                }
             }
         }
+    }
+
+    fn courier(&mut self) -> Courier<'_> {
+        Courier { round: &mut self.outbox.round, plan: self.plan, sink: self.sink, shared: self.shared }
     }
 }

@@ -1,5 +1,6 @@
 //! The drivers of sinks. Events are printed on every core, then written in order.
 
+mod courier;
 mod messages;
 mod objects;
 mod stream;
@@ -58,7 +59,7 @@ impl From<Diagnostic> for Halt {
 
 impl SinkState {
     /// Opens an output whose name is fixed, so that a run that cannot write it fails before it reads.
-    pub fn open(plan: &SinkPlan, opening: Opening) -> Result<Self> {
+    pub fn open(stage: usize, plan: &SinkPlan, opening: Opening) -> Result<Self> {
         let mut objects = Objects::new(opening);
         if let Target::Objects(destination) = &plan.target {
             objects.open_fixed(plan, destination)?;
@@ -66,7 +67,7 @@ impl SinkState {
         if let Target::Messages(sink) = &plan.target {
             messages::open(&**sink, plan)?;
         }
-        Ok(Self { phase: Phase::Open, objects, is_whole: plan.is_whole(), outbox: Outbox::default() })
+        Ok(Self { phase: Phase::Open, objects, is_whole: plan.is_whole(), outbox: Outbox::new(stage) })
     }
 
     /// Makes the output final. Every sink of the run has been sealed.
@@ -84,7 +85,7 @@ impl SinkState {
             let sealed = if self.is_whole { self.objects.seal(shared) } else { Ok(()) };
             _ = sealed.and_then(|()| self.objects.publish(false, shared));
             if let Target::Messages(sink) = &plan.target {
-                _ = self.outbox.courier(plan, &**sink, shared).finish();
+                _ = self.outbox.clerk(plan, &**sink, shared).finish();
             }
         }
         self.objects.undo();
@@ -146,7 +147,7 @@ impl<'a> Pass<'a> {
                 let mut refused = Refused::new();
                 match &plan.target {
                     Target::Messages(sink) => {
-                        refused = state.outbox.courier(plan, &**sink, self.shared).add(printed)?
+                        refused = state.outbox.clerk(plan, &**sink, self.shared).add(printed)?
                     }
                     Target::Objects(destination) => {
                         for (name, records) in runs(destination, names.as_ref(), index * SLICE, slice.len()) {
@@ -195,12 +196,13 @@ impl<'a> Pass<'a> {
     /// Does what the item asks for apart from its events.
     fn keep_up(&self, state: &mut SinkState, plan: &SinkPlan, ending: bool) -> Result<(), Halt> {
         if let Target::Messages(sink) = &plan.target {
-            let mut courier = state.outbox.courier(plan, &**sink, self.shared);
-            courier.add_raw(self.raw)?;
+            let mut clerk = state.outbox.clerk(plan, &**sink, self.shared);
+            clerk.look()?;
+            clerk.add_raw(self.raw)?;
             if ending {
-                courier.finish()?;
-            } else if matches!(self.moment, Moment::Barrier(_)) || courier.is_due() {
-                courier.flush()?;
+                clerk.finish()?;
+            } else if matches!(self.moment, Moment::Barrier(_)) || clerk.is_due() {
+                clerk.flush()?;
             }
         }
         let objects = &mut state.objects;

@@ -1,3 +1,4 @@
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -21,7 +22,8 @@ const QUEUED: i32 = 64;
 /// lets the last messages leave before it ends. Each message is one frame of up to 256 KiB of whole events.
 /// Of bytes that were never events, it holds whole lines, or a whole capture with its file header.
 ///
-/// A subscriber that leaves loses what was on its way, so this connector cannot promise at-least-once delivery.
+/// A subscriber that leaves loses what was on its way, which earns a warning. So this connector cannot promise
+/// at-least-once delivery.
 #[derive(Options)]
 pub struct ToZmq {
     #[option(flatten)]
@@ -46,6 +48,7 @@ impl ToZmq {
             separate,
             linger,
             open: Mutex::default(),
+            has_lost: AtomicBool::new(false),
         })))
     }
 }
@@ -56,6 +59,8 @@ struct Publisher {
     separate: bool,
     linger: Duration,
     open: Mutex<Option<Open>>,
+    /// A subscriber has left, and the user has not been told.
+    has_lost: AtomicBool,
 }
 
 struct Open {
@@ -64,13 +69,15 @@ struct Open {
     monitor: Monitor,
     /// How many different prefixes are subscribed to.
     subscriptions: usize,
+    has_sent: bool,
     framer: Framer,
     /// What the framer has made of the bytes that the engine is trying to send.
     unsent: Option<Vec<u8>>,
 }
 
 impl Open {
-    fn count_subscriptions(&mut self) -> zmq::Result<()> {
+    /// Returns whether a peer has left.
+    fn count_subscriptions(&mut self) -> zmq::Result<bool> {
         // The subscriptions of a peer that has left end only while this thread waits on the socket.
         let has_left = self.monitor.changes().filter(|came| !came).count() > 0;
         loop {
@@ -82,7 +89,7 @@ impl Open {
                 Ok([1, ..]) => self.subscriptions += 1,
                 Ok([0, ..]) => self.subscriptions = self.subscriptions.saturating_sub(1),
                 Ok(_) => {}
-                Err(Error::EAGAIN | Error::EINTR) => return Ok(()),
+                Err(Error::EAGAIN | Error::EINTR) => return Ok(has_left),
                 Err(error) => return Err(*error),
             }
         }
@@ -91,14 +98,16 @@ impl Open {
 
 impl Publisher {
     fn publish(&self, open: &mut Open, message: &[u8]) -> Result<(), Fault> {
+        let address = &self.endpoint.address;
+        let has_left = open.count_subscriptions().map_err(|error| self.endpoint.failure(error))?;
+        self.has_lost.fetch_or(has_left && open.has_sent, Relaxed);
         if message.is_empty() {
             return Ok(());
         }
-        let address = &self.endpoint.address;
-        open.count_subscriptions().map_err(|error| self.endpoint.failure(error))?;
         if open.subscriptions == 0 {
             return Err(Fault::Waiting(format!("no subscriber is at {address}")));
         }
+        open.has_sent = true;
         open.socket.send(message, 0).map_err(|error| match error {
             Error::EAGAIN | Error::EINTR => Fault::Waiting(format!("a subscriber at {address} is behind")),
             error => self.endpoint.failure(error).into(),
@@ -124,8 +133,14 @@ impl Sink for Publisher {
             socket.set_immediate(true)?;
             wait_when_full(socket)
         })?;
-        *self.open.lock() =
-            Some(Open { socket, monitor, subscriptions: 0, framer: Framer::default(), unsent: None });
+        *self.open.lock() = Some(Open {
+            socket,
+            monitor,
+            subscriptions: 0,
+            has_sent: false,
+            framer: Framer::default(),
+            unsent: None,
+        });
         Ok(())
     }
 
@@ -138,6 +153,12 @@ impl Sink for Publisher {
             None => open.framer.next(&bodies(messages).concat()),
         };
         self.publish(open, &message).inspect_err(|_| open.unsent = Some(message)).map(|()| Vec::new())
+    }
+
+    fn take_warning(&self) -> Option<Diagnostic> {
+        let address = &self.endpoint.address;
+        let warning = || format!("a subscriber at {address} has left; what was on its way to it is lost");
+        self.has_lost.swap(false, Relaxed).then(|| Diagnostic::warning(warning()))
     }
 
     fn finish(&self) -> Result<(), Fault> {
