@@ -66,14 +66,9 @@ fn the_source_keeps_the_contract_and_reads_past_its_window() {
     let Some(Broker { server, client, tls_port, .. }) = &Broker::rabbitmq(SCRIPT) else { return };
     let (put, source) =
         (|text: &str| _ = client.call("put", &[text]), format!("from {}", url(server.port, SECRET)));
-    let pipeline = |port, password: &str| format!("from {} --exit --prefetch 70", url(port, password));
-    // What a silent connection holds is not sent on another.
-    Contract {
-        credential: Some(SECRET),
-        times_out: false,
-        ..Contract::of_source(server.port, &pipeline, 500, &put)
-    }
-    .check();
+    let pipeline =
+        |port, password: &str| format!("from {} --exit --prefetch 70 --timeout 2s", url(port, password));
+    Contract { credential: Some(SECRET), ..Contract::of_source(server.port, &pipeline, 500, &put) }.check();
 
     let folder = Folder::new();
     put(&numbered(0..50));

@@ -47,9 +47,8 @@ fn the_sink_keeps_the_contract_and_a_tube_stays_text() {
 fn the_source_keeps_the_contract() {
     let Some(Broker { server, client, tls_port, companion }) = &Broker::beanstalkd(SCRIPT) else { return };
     let put = |text: &str| _ = client.call("put", &[text]);
-    let pipeline = |port, _: &str| format!("from {} --exit", tube(port));
-    // What a silent connection holds is not given to another.
-    Contract { times_out: false, ..Contract::of_source(server.port, &pipeline, 500, &put) }.check();
+    let pipeline = |port, _: &str| format!("from {} --exit --timeout 2s", tube(port));
+    Contract::of_source(server.port, &pipeline, 500, &put).check();
     outage::check_source(
         &format!("from {}", tube(server.port)),
         &|meanwhile| server.restart(meanwhile),

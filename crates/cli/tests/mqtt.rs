@@ -69,14 +69,8 @@ fn the_source_keeps_the_contract() {
         |port, password: &str| format!("from {} --topic events/+ --client-id weir", url(port, password));
     let plain = source(server.port, SECRET);
     assert_eq!(folder.run(&format!("{plain} --exit")).ok(), "");
-    let pipeline = |port, password: &str| format!("{} --exit", source(port, password));
-    // Silence is how it knows the end.
-    Contract {
-        credential: Some(SECRET),
-        times_out: false,
-        ..Contract::of_source(server.port, &pipeline, 500, &put)
-    }
-    .check();
+    let pipeline = |port, password: &str| format!("{} --exit --timeout 2s", source(port, password));
+    Contract { credential: Some(SECRET), ..Contract::of_source(server.port, &pipeline, 500, &put) }.check();
     outage::check_source(&plain, &|meanwhile| server.restart(meanwhile), &put);
 
     put(&numbered(0..100));

@@ -2,10 +2,12 @@
 
 use std::num::NonZeroU64;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::{FutureExt, StreamExt};
 use lapin::message::Delivery;
 use lapin::options::BasicAckOptions;
+use lapin::protocol::constants::REPLY_SUCCESS;
 use lapin::types::AMQPValue;
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
@@ -131,24 +133,12 @@ struct Flow {
     last_tag: u64,
     /// The queue was empty before the last wait.
     was_empty: bool,
+    /// How long the broker has said nothing.
+    silence: Duration,
 }
 
 impl Receiver {
-    /// Nothing is on its way to a consumer whose window is full, as long as nothing is acknowledged.
-    fn cancel_if_full(&self, flow: &mut Flow) -> Result<(), Fault> {
-        let acknowledged = self.acknowledged.lock();
-        let is_full = flow.last_tag - flow.start.max(*acknowledged) >= self.of.prefetch.into();
-        flow.consumer.take_if(|_| is_full).map_or(Ok(()), |consumer| {
-            self.of.broker.exchange(self.session.channel.basic_cancel(consumer.tag(), Default::default()))
-        })
-    }
-}
-
-impl Consumer for Receiver {
-    /// The last delivery tag.
-    type Ticket = u64;
-
-    fn receive(&self, messages: &mut Messages) -> Result<Received<u64>, Fault> {
+    fn listen(&self, messages: &mut Messages) -> Result<Received<u64>, Fault> {
         let (flow, channel) = (&mut *self.flow.lock(), &self.session.channel);
         let Subscription { broker, consuming, .. } = &self.of;
         if self.is_late {
@@ -163,11 +153,15 @@ impl Consumer for Receiver {
             }
         };
         let mut next = block_on(async { tokio::time::timeout(MOMENT, consumer.next()).await }).ok();
-        if next.is_none() && consuming.exit {
-            if flow.was_empty {
+        flow.silence = if next.is_none() { flow.silence + MOMENT } else { Duration::ZERO };
+        // Only an answer tells an empty queue from a connection that has stalled.
+        if next.is_none() && (consuming.exit || flow.silence >= broker.server.timeout) {
+            let is_empty = broker.exchange(backlog(channel, &self.queue))? == 0;
+            next = consumer.next().now_or_never();
+            if consuming.exit && flow.was_empty && next.is_none() {
                 return Ok(Received::End);
             }
-            flow.was_empty = broker.exchange(backlog(channel, &self.queue))? == 0;
+            (flow.was_empty, flow.silence) = (is_empty, Duration::ZERO);
         }
         while let Some(delivery) = next {
             match delivery.transpose().map_err(|error| broker.fault(&error))? {
@@ -186,6 +180,30 @@ impl Consumer for Receiver {
             next = if messages.is_full() { None } else { consumer.next().now_or_never() };
         }
         Ok(if messages.bodies.is_empty() { Received::Nothing } else { Received::Messages(flow.last_tag) })
+    }
+
+    /// Nothing is on its way to a consumer whose window is full, as long as nothing is acknowledged.
+    fn cancel_if_full(&self, flow: &mut Flow) -> Result<(), Fault> {
+        let acknowledged = self.acknowledged.lock();
+        let is_full = flow.last_tag - flow.start.max(*acknowledged) >= self.of.prefetch.into();
+        flow.consumer.take_if(|_| is_full).map_or(Ok(()), |consumer| {
+            self.of.broker.exchange(self.session.channel.basic_cancel(consumer.tag(), Default::default()))
+        })
+    }
+}
+
+impl Consumer for Receiver {
+    /// The last delivery tag.
+    type Ticket = u64;
+
+    /// The broker holds what a connection was given until that is closed, even if it has stalled.
+    fn receive(&self, messages: &mut Messages) -> Result<Received<u64>, Fault> {
+        self.listen(messages).inspect_err(|fault| {
+            if matches!(fault, Fault::Retry { .. }) {
+                let closing = self.session.connection.close(REPLY_SUCCESS, "".into());
+                _ = block_on(async { tokio::time::timeout(MOMENT, closing).await });
+            }
+        })
     }
 
     fn acknowledge(&self, tickets: &[&u64]) -> Result<(), Fault> {

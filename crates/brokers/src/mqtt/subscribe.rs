@@ -96,7 +96,12 @@ impl Source for Subscription {
             consuming: self.consuming.clone(),
             heartbeat,
             is_late,
-            listening: Mutex::new(Listening { reader, is_subscribed: false, silence: Duration::ZERO }),
+            listening: Mutex::new(Listening {
+                reader,
+                is_subscribed: false,
+                silence: Duration::ZERO,
+                asked: None,
+            }),
             writer: Link::to(writer),
             unsettled: 0.into(),
         };
@@ -119,6 +124,8 @@ struct Listening {
     is_subscribed: bool,
     /// How long weir has listened in vain.
     silence: Duration,
+    /// How long the silence had lasted when weir sent a ping to learn whether the broker is still there.
+    asked: Option<Duration>,
 }
 
 impl Consumer for Subscriber {
@@ -162,14 +169,14 @@ impl Consumer for Subscriber {
 
 impl Subscriber {
     fn listen(&self, messages: &mut Messages) -> Result<Received<Vec<u16>>, Fault> {
-        let (Listening { reader, is_subscribed, silence }, server) =
+        let (Listening { reader, is_subscribed, silence, asked }, server) =
             (&mut *self.listening.lock(), &self.broker.server);
         self.ping_if_due()?;
         match block_on(async { tokio::time::timeout(MOMENT, reader.fill()).await }) {
             Ok(filled) => *silence = filled.map(|()| Duration::ZERO).map_err(|error| server.fault(&error))?,
             Err(_) => *silence += MOMENT,
         }
-        let mut ids = Vec::new();
+        let (mut ids, has_answered) = (Vec::new(), asked.take_if(|_| silence.is_zero()).is_some());
         while let Some(packet) = reader.ready().map_err(|error| server.fault(&error))? {
             match packet {
                 Incoming::Message { id, topic, body, is_retained, properties } => {
@@ -190,22 +197,25 @@ impl Subscriber {
             self.unsettled.fetch_add(ids.len(), Relaxed);
             return Ok(Received::Messages(ids));
         }
-        if self.is_late && *silence >= LAST_WAIT && self.unsettled.load(Relaxed) >= u16::MAX.into() {
+        let is_drained = has_answered && *is_subscribed && !reader.has_part();
+        if self.is_late && is_drained && self.unsettled.load(Relaxed) >= u16::MAX.into() {
             let error =
                 "a broker sends at most 65535 messages ahead, and this pipeline acknowledges too late";
             return Err(Diagnostic::error(error).help(ADVICE).into());
         }
-        match *silence {
-            silence
-                if self.consuming.exit && *is_subscribed && silence >= LAST_WAIT && !reader.has_part() =>
-            {
-                Ok(Received::End)
+        let patience = if self.consuming.exit || self.is_late { LAST_WAIT } else { server.timeout };
+        match *asked {
+            _ if self.consuming.exit && is_drained => return Ok(Received::End),
+            Some(since) if *silence - since >= server.timeout => {
+                return Err(server.fault(&io::Error::from(io::ErrorKind::TimedOut)));
             }
-            silence if silence > self.heartbeat + server.timeout => {
-                Err(server.fault(&io::Error::from(io::ErrorKind::TimedOut)))
+            None if *silence >= patience => {
+                *asked = Some(*silence);
+                self.write(|writer| server.exchange(writer.send([Outgoing::Ping])))?;
             }
-            _ => Ok(Received::Nothing),
+            _ => {}
         }
+        Ok(Received::Nothing)
     }
 
     fn write(&self, work: impl FnOnce(&mut Writer) -> Result<(), Fault>) -> Result<(), Fault> {
