@@ -1,5 +1,6 @@
 """Speaks the batch protocol for a module that is written in Python."""
 
+import ast
 import datetime
 import faulthandler
 import gc
@@ -15,7 +16,11 @@ import types
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+# weir runs that file and this as one.
+if TYPE_CHECKING:
+    from fields import fields_used  # noqa: TC004
 
 PROTOCOL = 1
 SOCKET = 3
@@ -23,6 +28,8 @@ MARSHAL = 4
 MAX_SERIES = 1000
 # The flag of a function that has `*arguments`.
 TAKES_ANY = 0x04
+# Goes before an answer that is the excerpt which the handler was given.
+EXCERPT = b"."
 
 Json = dict[str, Any]
 Handler = Callable[[Any], Any]
@@ -144,13 +151,16 @@ class Module:
         sys.path.insert(0, str(entry.parent))
         own_name = "weir_module" if entry.stem in sys.modules else entry.stem
         spec = importlib.util.spec_from_file_location(own_name, entry)
-        if not (spec and spec.loader):
+        if not spec:
             raise ImportError(f"cannot load {entry}")
         code = sys.modules[own_name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(code)
+        tree = ast.parse(entry.read_bytes(), entry)
+        exec(compile(tree, entry, "exec"), vars(code))
         found = {"handler": getattr(code, "processEvent", None), **vars(code)}
         names = ["handler", "create", "write", "read", "setup", "teardown"]
         self.exports: Json = {name: found[name] for name in names if callable(found.get(name))}
+        handler = None if "create" in self.exports else self.exports.get("handler")
+        self.fields = fields_used(handler, tree, str(entry))
         self.context = types.SimpleNamespace(name=name, config=config, metrics=METRICS)
         self.instances: dict[int, tuple[Handler, types.SimpleNamespace]] = {}
         self.source: Any = None
@@ -186,7 +196,7 @@ class Module:
         for instance in request.get("release", []):
             self.instances.pop(instance, None)
         handler, context = self.open(request.get("instance", 0), request.get("state"))
-        answers = []
+        answers, mark = [], b"" if self.fields is None else EXCERPT
         for event in events:
             try:
                 result = handler(event)
@@ -194,7 +204,7 @@ class Module:
                     result = self.settle(result)
                     # A string by itself would be taken for an error.
                     result = [result] if isinstance(result, str) else result
-                answers.append(pack(result))
+                answers.append(mark + pack(result) if result is event else pack(result))
             except MemoryError:
                 raise
             except Exception as error:
@@ -250,7 +260,8 @@ def main() -> None:
                     reply = message(*module.serve(request, events))
                 else:
                     module = Module(Path(sys.argv[1]), request["name"], request["config"])
-                    reply = message({"protocol": PROTOCOL, "exports": [*module.exports]}, [])
+                    about = {"exports": [*module.exports], "fields": module.fields}
+                    reply = message({"protocol": PROTOCOL, **about}, [])
             except MemoryError as error:
                 # What has filled the memory may still be held, so the process starts anew.
                 os.write(2, f"{describe(error)}\n".encode())

@@ -2,8 +2,11 @@
 
 use super::Bench;
 use super::serving::post_until;
+use crate::support::aws::{Emulator, endpoint};
 use crate::support::binary::Folder;
+use crate::support::running::Running;
 use crate::support::services::free_port;
+use crate::support::wait_until;
 
 fn stack(source: &str) -> Folder {
     let folder = Folder::new();
@@ -54,6 +57,35 @@ fn a_stack_is_served_as_it_is() {
     post_until(&folder, port, "s/out.json", "saved");
     folder.write("s/taps.yaml", "- { name: entry, module: mark, source: orders, config: { label: edited } }");
     post_until(&folder, port, "s/out.json", "/edited/0");
+}
+
+/// Serves the stack on an emulator, whose script has `send()` for a message to the source.
+fn takes_a_message(kind: &str, aws: &Emulator, variables: &[(&str, String)]) {
+    let (folder, port) = (stack(&format!("type: {kind}")), free_port().to_string());
+    let mut command = folder.command(env!("CARGO_BIN_EXE_weir"), &["serve", "s", "--listen", &port]);
+    command.env_remove("WEIR_STATE").env("AWS_ENDPOINT_URL", endpoint(aws.server.port));
+    let running = Running::spawn(command.envs(variables.iter().cloned()));
+    wait_until(|| (aws.client.ask("send()"), folder.read("s/out.json").contains(r#"{"way":"in/tap/0"}"#)).1);
+    folder.comes_to_hold("s/out.json", r#"{"way":"in/tap/dev"}"#);
+    running.stop().ends(0, "");
+}
+
+#[test]
+fn a_stack_reads_its_stream() {
+    let script = r#"kinesis = connect('kinesis')
+kinesis.create_stream(StreamName='shop-orders-dev', ShardCount=1)
+kinesis.get_waiter('stream_exists').wait(StreamName='shop-orders-dev', WaiterConfig={'Delay': 1})
+send = lambda: kinesis.put_record(StreamName='shop-orders-dev', Data='{"way":"in"}', PartitionKey='k')"#;
+    Emulator::kinesalite(script).iter().for_each(|aws| takes_a_message("KinesisStream", aws, &[]));
+}
+
+#[test]
+fn a_stack_reads_its_queue() {
+    let script = r#"sqs = connect('sqs')
+url = sqs.create_queue(QueueName='shop-orders-dev')['QueueUrl']
+send = lambda: sqs.send_message(QueueUrl=url, MessageBody='{"way":"in"}')"#;
+    let Some(aws) = Emulator::ministack(script) else { return };
+    takes_a_message("aws.sqs.Queue", &aws, &[("SQS_URL", aws.client.ask("url.rsplit('/', 1)[0]"))]);
 }
 
 #[test]

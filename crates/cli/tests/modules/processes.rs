@@ -114,3 +114,45 @@ fn a_process_ends_in_good_order() {
     assert_eq!(bench.pass("module a.py", &numbered(1..=3)).0, "");
     assert_eq!(bench.read("seen.txt"), "123");
 }
+
+#[test]
+fn a_python_handler_that_gets_an_excerpt_gives_what_it_would_for_whole_events() {
+    let statements = [
+        "e['x'] = e.get('a')",
+        "e['a'] = 1.0",
+        "e['b'] = [e.get('c', 0), 'b' in e]",
+        "e['n']['k'] = 'z' not in e",
+        "e['a'] += 1",
+        "if e.get('c'): return None",
+        "if 'b' in e: return {'only': e['b']}",
+        "if 'n' in e: return e if e['n'] else [{'i': 1}, {'i': 2}]",
+        // These see all of it.
+        "e['size'] = len(e)",
+        "e.pop('a', 0)",
+        "del e['b']",
+        "e['keys'] = sorted(locals()['e'])",
+        "e['copy'] = (lambda: {**e})()",
+        "for key in 'ab': e[key] = e.get(key + key)",
+    ];
+    let fields =
+        [r#""a":1"#, r#""b":1.50"#, r#""c":"\u00e9""#, r#""n":{"j":1e3}"#, r#""z":null"#, r#""aa":[]"#];
+    let bench = Bench::new("python").unwrap();
+    for mut rng in crate::support::generate::seeds(20) {
+        let body = Vec::from_iter((0..3).map(|_| statements[rng.usize(..statements.len())])).join("\n    ");
+        let mut event = || {
+            let mut fields = fields;
+            rng.shuffle(&mut fields);
+            format!("{{{}}}\n", fields[..rng.usize(..=fields.len())].join(","))
+        };
+        let input = String::from_iter((0..40).map(|_| event()));
+        let [excerpted, whole] = ["pass", "id(e)"].map(|first| {
+            bench.write("m.py", format!("def handler(e):\n    {first}\n    if e.get('z', 0) is None: return e\n    {body}\n    return e\n"));
+            bench.pass("module m.py", &input)
+        });
+        assert_eq!(excerpted, whole, "{body}");
+    }
+    // The excerpt is there, though only a look into the caller's frame can tell.
+    let spy = "import sys\ndef spy():\n    return len(sys._getframe(1).f_locals['e'])\n";
+    bench.write("m.py", format!("{spy}def handler(e):\n    e['a'] = spy()\n    return e\n"));
+    assert_eq!(bench.pass("module m.py", r#"{"z":1,"a":0,"y":2}"#).0, "{\"z\":1,\"a\":1,\"y\":2}\n");
+}

@@ -9,7 +9,7 @@ use crate::module::{Module, hash};
 
 /// The shims come through the environment, so that no file is needed and lists of processes stay short.
 const SHIM: &str = "WEIR_SHIM";
-const PYTHON: &str = include_str!("../../shims/python.py");
+const PYTHON: &str = concat!(include_str!("../../shims/fields.py"), include_str!("../../shims/python.py"));
 const PYTHON_START: &str =
     "import os, sys; del sys.path[0]; exec(compile(os.environ.pop('WEIR_SHIM'), 'weir', 'exec'))";
 const NODE: &str = concat!(

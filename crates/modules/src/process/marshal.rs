@@ -115,7 +115,7 @@ pub fn read<'a>(
     event: Option<Record<'a>>,
     arena: &'a Arena,
 ) -> Result<Value<'a>, &'static str> {
-    let mut reader = Reader { bytes, arena, known: Vec::with_capacity(64), repeated: 0 };
+    let mut reader = Reader::new(bytes, arena);
     match event {
         Some(event) if reader.is_at_record() => {
             Ok(reader.changes(Value::Record(event), 0)?.unwrap_or(Value::Record(event)))
@@ -126,6 +126,16 @@ pub fn read<'a>(
         }),
         None => reader.value(0),
     }
+}
+
+/// Reads a record that was made by editing this one. `None` if nothing has changed.
+pub fn read_changes<'a>(
+    bytes: &'a [u8],
+    original: Record<'a>,
+    arena: &'a Arena,
+) -> Result<Option<Record<'a>>, &'static str> {
+    let changed = Reader::new(bytes, arena).changes(Value::Record(original), 0)?;
+    changed.map(|value| value.to_record(arena).ok_or("the result is no record")).transpose()
 }
 
 const MOVED: &str = "a field has moved";
@@ -141,6 +151,10 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
+    fn new(bytes: &'a [u8], arena: &'a Arena) -> Self {
+        Self { bytes, arena, known: Vec::with_capacity(64), repeated: 0 }
+    }
+
     #[inline]
     fn take(&mut self, count: usize) -> Result<&'a [u8], &'static str> {
         self.bytes.split_off(..count).ok_or(CUT_OFF)

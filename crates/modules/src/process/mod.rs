@@ -2,6 +2,7 @@
 
 mod child;
 mod encoding;
+mod excerpt;
 mod launch;
 mod life;
 mod marshal;
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use child::{Broken, Child};
 use encoding::Encoding;
+use excerpt::Excerpt;
 use foldhash::{HashMap, HashSet};
 pub use life::end_processes;
 use protocol::{Reply, Request, VERSION};
@@ -37,6 +39,7 @@ pub struct Process {
     is_set_up: bool,
     exports: Vec<String>,
     encoding: Encoding,
+    excerpt: Option<Arc<Excerpt>>,
     /// How many events the next request may have.
     part: usize,
     /// As of each instance's last reply, so that a new process goes on from there.
@@ -64,6 +67,7 @@ impl Process {
             is_set_up: false,
             exports: Vec::new(),
             encoding,
+            excerpt: None,
             part: 1,
             states: HashMap::default(),
             made: HashSet::default(),
@@ -89,6 +93,10 @@ impl Process {
             });
         let reply = loaded.inspect_err(|_| self.child = None)?;
         self.exports = reply.exports;
+        self.excerpt = reply
+            .fields
+            .filter(|_| self.encoding == Encoding::Marshal)
+            .map(|names| Excerpt::new(&names).into());
         if reply.unordered {
             self.encoding = Encoding::Json(Habits::Unordered);
         }
@@ -178,16 +186,30 @@ impl Runner for Process {
         arena: &'a Arena,
         answers: &mut Vec<Answer<'a>>,
     ) -> Result<(), Failure> {
-        let (encoding, module) = (self.encoding, self.module.clone());
+        let (encoding, module, excerpt) = (self.encoding, self.module.clone(), self.excerpt.clone());
+        let shown = |event: &Event<'a>| {
+            excerpt.as_ref().map_or(event.record, |excerpt| excerpt.of(event.record, arena))
+        };
         let prepare = |start: usize, most: usize| {
             let part = start..events.len().min(start + most);
             let body =
-                encoding.encode(events[part.clone()].iter().map(|event| Value::Record(event.record)), arena);
+                encoding.encode(events[part.clone()].iter().map(|event| Value::Record(shown(event))), arena);
             (part, body)
         };
         let read = |body: Vec<u8>, answers: &mut Vec<Answer<'a>>| {
             for answer in encoding.split(arena.alloc_slice_copy(&body)) {
-                let answer = encoding.decode(answer, Some(events[answers.len()].record), arena);
+                let event = &events[answers.len()];
+                let answer =
+                    match answer.strip_prefix(b".").filter(|_| excerpt.is_some()) {
+                        Some(edited) => marshal::read_changes(edited, shown(event), arena)
+                            .map_err(str::to_owned)
+                            .map(|changed| {
+                                Value::Record(changed.map_or(event.record, |edited| {
+                                    excerpt::merge(edited, event.record, arena)
+                                }))
+                            }),
+                        None => encoding.decode(answer, Some(event.record), arena),
+                    };
                 answers.push(answer.map_err(|report| module.explain(&report)));
             }
         };
@@ -196,6 +218,14 @@ impl Runner for Process {
             (prepare(0, self.part), Vec::new(), Range::<usize>::default());
         while !next.0.is_empty() {
             self.set_up()?;
+            // Its code was edited before it was started again.
+            if self.excerpt != excerpt {
+                let mut rest = Vec::new();
+                read(unread, answers);
+                return self
+                    .handle(instance, &events[answers.len()..], arena, &mut rest)
+                    .map(|()| answers.extend(rest));
+            }
             let ((part, body), began) = (std::mem::take(&mut next), Instant::now());
             let most = if suspects.contains(&part.end) { 1 } else { self.part };
             let is_watched = suspects.contains(&part.start) && module.manifest.runtime == Runtime::Node;

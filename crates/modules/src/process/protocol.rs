@@ -36,6 +36,8 @@ pub struct Reply {
     pub protocol: Option<u32>,
     pub exports: Vec<String>,
     pub unordered: bool,
+    /// From weir's own Python side: all that the handler can see of an event.
+    pub fields: Option<Vec<String>>,
     /// How many lines follow.
     count: usize,
     /// How many bytes follow, in place of lines.
