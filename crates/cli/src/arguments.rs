@@ -40,7 +40,7 @@ pub enum Command {
     },
     /// Makes a stack: a folder of pipelines that run together
     New { folder: PathBuf },
-    /// Runs a stack until it is stopped
+    /// Runs a stack until it is stopped, with a web page to watch it and to explore events
     Serve(crate::stacks::Serve),
     /// Prints the pipelines that another system's configuration amounts to
     Convert(crate::convert::Convert),

@@ -34,9 +34,11 @@ pub struct Environment {
 
 #[derive(Args)]
 pub struct Serve {
+    /// The stack's folder, an eevy conf.yml or a blob-to-queue.yaml [default: this folder, or no stack if it is none]
+    folder: Option<PathBuf>,
     #[command(flatten)]
-    which: Which,
-    /// The address of the API [default: the one in weir.yaml, or 127.0.0.1:5160]
+    environment: Environment,
+    /// The address of the page and the API [default: the one in weir.yaml, or 127.0.0.1:5160]
     #[arg(long, value_name = "[HOST:]PORT")]
     listen: Option<String>,
     /// How long a pipeline that is being stopped may take to deliver what it holds
@@ -83,8 +85,10 @@ pub fn fail(error: &Diagnostic) -> u8 {
 
 /// Here and below, the error is an exit status whose cause has been reported.
 pub fn open(which: Which, registry: Arc<Registry>) -> Result<(Folder, Stack), u8> {
-    let folder =
-        Folder::enter(&which.folder, which.environment.env, registry).map_err(|error| refuse(&error))?;
+    load(Folder::enter(&which.folder, which.environment.env, registry).map_err(|error| refuse(&error))?)
+}
+
+fn load(folder: Folder) -> Result<(Folder, Stack), u8> {
     let stack = Stack::load(&folder).map_err(|problems| show(&problems))?;
     Ok((folder, stack))
 }
@@ -103,7 +107,7 @@ pub fn check(which: Which, registry: Arc<Registry>) -> Result<u8, u8> {
 }
 
 pub fn graph(Graph { which, format }: Graph, registry: Arc<Registry>) -> Result<u8, u8> {
-    let graph = weir_node::Graph::of(&open(which, registry)?.1).map_err(|problem| show(&[*problem]))?;
+    let graph = weir_node::Graph::of(&open(which, registry)?.1);
     let text = match format {
         GraphFormat::Graphviz => graph.graphviz(),
         GraphFormat::Mermaid => graph.mermaid(),
@@ -149,14 +153,19 @@ pub fn serve(serve: Serve, options: &Options, registry: Arc<Registry>) -> Result
     registered.expect("these signals can be handled");
     // These are relative to where the command was given, and the process is about to leave that folder.
     let whole = |path: &PathBuf| std::path::absolute(path).map_err(|error| refuse(&error.into()));
-    let state = whole(
-        &options.state.clone().unwrap_or_else(|| Folder::home_of(&serve.which.folder).join(STACK_STATE)),
-    )?;
+    let path = serve.folder.or_else(|| Some(PathBuf::from(".")).filter(|here| Folder::is_stack(here)));
+    let state = whole(&match &path {
+        Some(path) if options.state.is_none() => Folder::home_of(path).join(STACK_STATE),
+        _ => options.state_folder(),
+    })?;
     let settings = weir_engine::Settings {
         rejects: options.rejects.as_ref().map(whole).transpose()?,
         ..settings(options)
     };
-    let (folder, stack) = open(serve.which, registry)?;
+    let (folder, stack) = match path {
+        Some(folder) => open(Which { folder, environment: serve.environment }, registry)?,
+        None => load(Folder::bare(serve.environment.env, registry))?,
+    };
     let translation = folder.translation().map_err(|error| refuse(&error))?.unwrap_or_default();
     translation.notes.iter().for_each(|note| Console::default().report(&Diagnostic::note(note)));
     let level = serve.log_level.or(translation.logging.level).unwrap_or(Level::Info);
@@ -164,19 +173,11 @@ pub fn serve(serve: Serve, options: &Options, registry: Arc<Registry>) -> Result
         serve.log_format.map_or(!std::io::stderr().is_terminal(), |format| format == LogFormat::Json);
     let log = Log::new(level, is_json, translation.logging.books).map_err(|error| refuse(&error))?;
     weir_modules::set_log(move |line| log.say(Level::Info, None, line));
-    let (listen, stop_within, letters) = (serve.listen, serve.stop_timeout, crate::rejects::visit_all);
+    let (listen, stop_within) = (serve.listen, serve.stop_timeout);
     let served = weir_node::serve(
         folder,
         stack,
-        Serving {
-            letters,
-            listen,
-            state,
-            stop_within,
-            log,
-            reloads_on_save: !translation.is_fixed,
-            settings,
-        },
+        Serving { listen, state, stop_within, log, reloads_on_save: !translation.is_fixed, settings },
         &signals,
     );
     served.map(|is_clean| if is_clean { 0 } else { FAILED }).map_err(|error| fail(&error))

@@ -56,6 +56,7 @@ mod telemetry;
 mod text;
 mod topics;
 mod translations;
+mod trials;
 mod webhook;
 mod windows;
 mod zmq;

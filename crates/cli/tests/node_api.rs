@@ -22,8 +22,15 @@ fn only_a_caller_with_the_token_and_no_foreign_name_gets_in() {
     for (line, headers, status) in [
         ("GET /api/v1/pipelines", &[][..], 401),
         ("GET /api/v1/pipelines", &[&*wrong], 401),
-        ("GET /?token=", &[], 401),
-        (&format!("GET /?token={token}"), &[], 200),
+        ("GET /api/v1/pipelines?token=", &[], 401),
+        ("GET /", &[], 200),
+        ("POST /", &[], 401),
+        ("POST /api/v1/trials", &[], 401),
+        ("POST /api/v1/trials", &[&bearer, "Origin: http://other.example"], 403),
+        ("POST /api/v1/trials", &[&bearer, "Host: other.example"], 403),
+        ("POST /api/v1/trials", &[&bearer, "Content-Length: 2000000000"], 413),
+        ("GET /api/v1/flow", &["Sec-WebSocket-Protocol: weir, token.00"], 401),
+        (&format!("GET /api/v1/pipelines?token={token}"), &[], 200),
         (&format!("POST /api/v1/reload?token={token}"), &[], 401),
         ("POST /api/v1/reload", &[&bearer, &own_origin], 200),
         ("POST /api/v1/reload", &[&bearer, "Origin: http://127.0.0.1:1"], 403),
@@ -55,6 +62,7 @@ fn pipelines_are_added_paused_and_removed() {
     assert_eq!(node.call("PUT", "pipelines/p", &text).0, 201);
     let (status, refusal) = node.call("PUT", "pipelines/p", "from a.json\n| sotr");
     assert_eq!((status, &refusal["problems"][0]["line"]), (422, &json!(2)));
+    assert_eq!(node.call("PUT", "pipelines/p?replace=false", "subscribe t | discard").0, 409);
     let files = folder.files();
     for name in ["..", "..%2Fx", ".hidden", "a%00", &"n".repeat(101)] {
         assert_eq!(node.call("PUT", &format!("pipelines/{name}"), &text).0, 422, "{name}");
@@ -149,7 +157,8 @@ fn no_answer_or_log_holds_a_secret() {
     let refusal = node.call("PUT", "pipelines/p", "from http://ann:opensesame@127.0.0.1:9/ | sotr").1;
     let shown = node.pipeline("spelt")["text"].as_str().unwrap().to_owned();
     assert_eq!(node.call("PUT", "pipelines/spelt", &format!("{shown} write csv")).0, 422);
-    let (list, metrics) = (node.call("GET", "pipelines", "").1, node.send("GET /metrics", &[], "").1);
+    assert_eq!(node.call("PUT", "pipelines/copy", &shown).0, 422);
+    let (list, metrics) = (node.call("GET", "flow", "").1, node.send("GET /metrics", &[], "").1);
     let all = format!("{refusal}{list}{metrics}{}", node.process.stop().stderr);
     assert!(all.contains("ann:***") && !all.contains("opensesame") && !all.contains(&SECRET[..7]), "{all}");
 }
@@ -160,7 +169,7 @@ fn a_tap_shows_whole_events_that_meet_its_filter_until_the_pipeline_goes() {
     folder.pipeline("p", &format!("from tcp :{port} --listen | select n | to out.json"));
     let node = folder.serve(&[]);
     node.becomes_ready();
-    for query in ["stage=3", "where=n+%3E", "where=n+%7C+head"] {
+    for query in ["stage=3", "share=0", "where=n+%3E", "where=n+%7C+head"] {
         let (status, refusal) = node.call("GET", &format!("pipelines/p/tap?{query}"), "");
         assert!(status == 400 && refusal["error"].as_str().unwrap().contains(&query[..5]), "{refusal}");
     }
@@ -176,6 +185,34 @@ fn a_tap_shows_whole_events_that_meet_its_filter_until_the_pipeline_goes() {
     while !all.read().unwrap().to_text().unwrap().starts_with("{\"missed\":") {}
     node.call("DELETE", "pipelines/p", "");
     while !filtered.read().unwrap().is_close() {}
+}
+
+#[test]
+fn a_tap_accounts_for_every_event_and_shows_only_whole_ones() {
+    let (folder, port, count) = (Folder::new(), free_port(), 200_000);
+    folder.pipeline("p", &format!("from tcp :{port} --listen read csv | select n | discard"));
+    let node = folder.serve(&[]);
+    node.becomes_ready();
+    let mut taps = ["", "&share=100&where=n+%3E%3D+199990"]
+        .map(|query| node.tap(&format!("pipelines/p/tap?stage=0{query}")));
+    let rows: String = (0..count).map(|n| format!("{n},x\n")).collect();
+    let mut read =
+        |tap: usize| serde_json::from_str::<Value>(taps[tap].read().unwrap().to_text().unwrap()).unwrap();
+    tell(port, &format!("n,unused\n{rows}"));
+    // One with no limit on its time tests every event.
+    assert!((0..10).all(|_| read(1)["event"]["unused"] == "x"));
+    let (mut shown, mut missed) = (0, 0);
+    while shown + missed < count {
+        let message = read(0);
+        match message["missed"].as_u64() {
+            Some(more) => missed += more,
+            None => {
+                assert_eq!(message["event"]["unused"], "x");
+                shown += 1;
+            }
+        }
+    }
+    assert!(shown > 0 && shown + missed == count, "{shown} and {missed}");
 }
 
 #[test]

@@ -74,6 +74,8 @@ pub struct Pass<'a> {
     pub raw: &'a [u8],
     /// How many bytes the sink at hand has printed of it.
     pub printed: usize,
+    /// Whether taps may look at its events.
+    pub is_shown: bool,
     pub outcome: Outcome,
 }
 
@@ -88,7 +90,18 @@ impl<'a> Pass<'a> {
         cx: &'a Context,
         scratch: &'a mut Scratch,
     ) -> Self {
-        Self { shared, ticket, moment, cx, scratch, raw: &[], printed: 0, outcome: Outcome::default() }
+        let is_shown = shared.settings.probe.as_ref().is_some_and(|probe| probe.has_ready_tap());
+        Self {
+            shared,
+            ticket,
+            moment,
+            cx,
+            scratch,
+            raw: &[],
+            printed: 0,
+            is_shown,
+            outcome: Outcome::default(),
+        }
     }
 
     pub fn count_reading(&mut self, stage: usize, events: usize) {
@@ -121,7 +134,7 @@ impl<'a> Pass<'a> {
 
     /// Lets the taps on a stage see these events.
     pub fn show(&self, stage: usize, events: &Events) {
-        self.shared.settings.probe.iter().for_each(|probe| probe.show(stage, events));
+        self.shared.settings.probe.iter().for_each(|probe| probe.show(stage, events, self.is_shown));
     }
 
     pub fn fail(&mut self, error: Diagnostic, stage: usize) {

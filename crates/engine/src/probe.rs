@@ -30,7 +30,13 @@ pub(crate) enum Pace {
 
 /// Workers call it side by side, so it sees batches in any order, and must never wait.
 pub trait Tap: Send + Sync {
+    /// Whether it would look at a batch now. Only then are the batch's events read whole.
+    fn is_ready(&self) -> bool;
+
     fn see(&self, events: &Events);
+
+    /// Counts events that have passed while it was not ready.
+    fn miss(&self, count: usize);
 }
 
 /// One may serve several runs of a pipeline, and then adds their counts up.
@@ -147,18 +153,21 @@ impl Probe {
         self.is_tapped.store(true, Relaxed);
     }
 
-    pub(crate) fn is_tapped(&self) -> bool {
+    pub(crate) fn has_ready_tap(&self) -> bool {
         self.is_tapped.load(Relaxed)
+            && self.taps.read().iter().filter_map(|(_, tap)| tap.upgrade()).any(|tap| tap.is_ready())
     }
 
-    pub(crate) fn show(&self, stage: usize, events: &Events) {
-        if events.is_empty() || !self.is_tapped() {
+    pub(crate) fn show(&self, stage: usize, events: &Events, are_whole: bool) {
+        if events.is_empty() || !self.is_tapped.load(Relaxed) {
             return;
         }
         let taps = self.taps.read();
         self.is_tapped.store(taps.iter().any(|(_, tap)| tap.strong_count() > 0), Relaxed);
         let here = taps.iter().filter(|(tapped, _)| *tapped == stage);
-        here.filter_map(|(_, tap)| tap.upgrade()).for_each(|tap| tap.see(events));
+        for tap in here.filter_map(|(_, tap)| tap.upgrade()) {
+            if are_whole && tap.is_ready() { tap.see(events) } else { tap.miss(events.len()) }
+        }
     }
 
     pub(crate) fn busy(&self, is_tick: bool) -> Busy<'_> {

@@ -25,6 +25,8 @@ pub struct Settings {
     pub name: Option<String>,
     /// The last run may have left half a record in its outputs. One that keeps positions knows this by itself.
     pub was_killed: bool,
+    /// The run reads the state folder, but keeps no position, state or dead letter in it.
+    pub is_trial: bool,
     pub threads: usize,
     /// How many bytes one operator may hold in memory.
     pub budget: usize,
@@ -65,6 +67,7 @@ impl Default for Settings {
         Self {
             name: None,
             was_killed: false,
+            is_trial: false,
             threads: std::thread::available_parallelism().map_or(1, |cores| cores.get().min(16)),
             budget: 512 << 20,
             chunk: 256 << 10,

@@ -8,7 +8,6 @@ use weir_api::{
     Ack, Arena, Chunk, Context, Decoder, Diagnostic, Piece, Pulse, Reader, Result, Span, Supply, Time,
 };
 
-use crate::Probe;
 use crate::flow::{Moment, Pass};
 use crate::follow::Changes;
 use crate::gate::Ticket;
@@ -192,7 +191,7 @@ impl<'r> Worker<'r> {
                 None => &mut self.decoders.push_mut((reader.clone(), reader.decoder())).1,
             };
             // The first events are whole, so that a misspelt field can be compared with the real ones.
-            let is_whole = ticket.number < 2 || probe.is_some_and(Probe::is_tapped);
+            let is_whole = ticket.number < 2 || pass.is_shown;
             let needed = if is_whole { &weir_api::Fields::All } else { &segment.needed };
             let bytes = if is_text { text.text.as_bytes() } else { bytes };
             decoder.decode(Chunk { text: &text.text, bytes, pieces: &pieces, needed }, &mut events, &self.cx);

@@ -1,11 +1,14 @@
 //! A stack as a picture.
 
+use serde::Serialize;
 use weir_api::TopicPattern;
 
-use crate::{Problem, Stack};
+use crate::Stack;
+use crate::stack::{Outlet, Pipeline};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Kind {
     Source,
     Pipeline,
     Topic,
@@ -14,40 +17,51 @@ enum Kind {
 
 #[derive(Default)]
 pub struct Graph {
-    /// Each with the lines of its label.
-    nodes: Vec<(Kind, Vec<String>)>,
-    edges: Vec<(usize, usize)>,
+    /// Each with the lines of its label. A pipeline's first is its name.
+    pub(crate) nodes: Vec<(Kind, Vec<String>)>,
+    pub(crate) edges: Vec<Edge>,
+}
+
+/// One of its ends is a pipeline.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(crate) struct Edge {
+    from: usize,
+    to: usize,
+    /// The stage of that pipeline at which the events enter or leave.
+    stage: usize,
 }
 
 impl Graph {
-    pub fn of(stack: &Stack) -> Result<Self, Box<Problem>> {
+    pub fn of(stack: &Stack) -> Self {
+        Self::of_pipelines(stack.pipelines.values().map(|pipeline| &**pipeline))
+    }
+
+    /// A sink with a queue is drawn as it is written.
+    pub(crate) fn of_pipelines<'p>(pipelines: impl Iterator<Item = &'p Pipeline>) -> Self {
         let (mut graph, mut subscribers) = (Self::default(), Vec::new());
-        for pipeline in stack.pipelines.values() {
-            let (plan, _) = pipeline.plan()?;
-            let (mut lines, mut outputs) = (vec![pipeline.name.clone()], Vec::new());
-            for (stage, (operator, text)) in plan.stages().iter().zip(&pipeline.stages).skip(1) {
-                match text.split_whitespace().nth(1) {
-                    _ if !stage.is_sink() => lines.push(text.clone()),
-                    Some(topic) if operator == "publish" => {
-                        // A name that is filled in at the start is among those that the plan knows.
-                        let is_by_event = pipeline.topics.publishes_by_event && topic.contains("${");
-                        outputs.extend(is_by_event.then(|| (Kind::Topic, topic.trim_matches('"'))));
-                    }
-                    _ => outputs.push((Kind::Sink, text)),
-                }
-            }
-            outputs.extend(pipeline.topics.publishes.iter().map(|topic| (Kind::Topic, &**topic)));
-            let own = graph.node(Kind::Pipeline, lines);
+        for pipeline in pipelines.filter(|pipeline| !pipeline.is_delivery()) {
+            let is_inner = |stage: usize| pipeline.outlets.iter().all(|outlet| outlet.stage != stage);
+            let inner = pipeline.stages.iter().enumerate().skip(1).filter(|(stage, _)| is_inner(*stage));
+            let lines = [&pipeline.name].into_iter().chain(inner.map(|(_, (_, text))| text));
+            let own = graph.node(Kind::Pipeline, lines.cloned().collect());
             match &pipeline.topics.subscribes {
                 Some(pattern) => subscribers.push((pattern, own)),
                 None => {
                     let source = graph.node(Kind::Source, vec![pipeline.stages[0].1.clone()]);
-                    graph.edges.push((source, own));
+                    graph.edges.push(Edge { from: source, to: own, stage: 0 });
                 }
             }
-            for (kind, text) in outputs {
-                let output = graph.node(kind, vec![text.to_owned()]);
-                graph.edges.push((own, output));
+            let mut outlets: Vec<_> = pipeline.outlets.iter().collect();
+            outlets.sort_by_key(|outlet| outlet.topic.is_some());
+            for Outlet { stage, topic } in outlets {
+                let (operator, text) = &pipeline.stages[*stage];
+                let (kind, label) = match (topic, text.split_whitespace().nth(1)) {
+                    (Some(topic), _) => (Kind::Topic, &**topic),
+                    (None, Some(topic)) if operator == "publish" => (Kind::Topic, topic.trim_matches('"')),
+                    _ => (Kind::Sink, &**text),
+                };
+                let output = graph.node(kind, vec![label.to_owned()]);
+                graph.edges.push(Edge { from: own, to: output, stage: *stage });
             }
         }
         for (pattern, subscriber) in subscribers {
@@ -58,11 +72,16 @@ impl Graph {
             if topics.is_empty() {
                 topics.push(graph.node(Kind::Topic, vec![pattern.as_str().to_owned()]));
             }
-            graph.edges.extend(topics.into_iter().map(|topic| (topic, subscriber)));
+            graph.edges.extend(topics.into_iter().map(|from| Edge { from, to: subscriber, stage: 0 }));
         }
         graph.edges.sort_unstable();
-        graph.edges.dedup();
-        Ok(graph)
+        graph
+    }
+
+    /// Each pair of nodes that events pass between, once.
+    fn links(&self) -> impl Iterator<Item = (usize, usize)> {
+        let alike = self.edges.chunk_by(|left, right| (left.from, left.to) == (right.from, right.to));
+        alike.map(|edges| (edges[0].from, edges[0].to))
     }
 
     fn node(&mut self, kind: Kind, lines: Vec<String>) -> usize {
@@ -87,7 +106,7 @@ impl Graph {
             label.extend((lines.len() > 1).then_some(line_end));
             text += &format!("  n{number} [shape={shape}, label=\"{label}\"];\n");
         }
-        text.extend(self.edges.iter().map(|(from, to)| format!("  n{from} -> n{to};\n")));
+        text.extend(self.links().map(|(from, to)| format!("  n{from} -> n{to};\n")));
         text + "}\n"
     }
 
@@ -106,7 +125,7 @@ impl Graph {
             let lines: Vec<String> = lines.iter().map(|line| line.chars().map(spell).collect()).collect();
             text += &format!("  n{number}{open}\"{}\"{close}\n", lines.join("<br>"));
         }
-        text.extend(self.edges.iter().map(|(from, to)| format!("  n{from} --> n{to}\n")));
+        text.extend(self.links().map(|(from, to)| format!("  n{from} --> n{to}\n")));
         text
     }
 }

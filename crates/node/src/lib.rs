@@ -5,6 +5,7 @@
 mod api;
 mod backlogs;
 mod graph;
+pub mod letters;
 mod log;
 mod node;
 mod problem;
@@ -20,7 +21,7 @@ pub use graph::Graph;
 pub use log::Log;
 pub use problem::Problem;
 pub use scaffold::{create, fill, scaffold};
-pub use serve::{Letters, Serving, Signals, serve};
+pub use serve::{Serving, Signals, serve};
 pub use stack::{Folder, Stack, program_text};
 use weir_api::Level;
 pub use weir_convert::Translation;

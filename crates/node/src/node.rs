@@ -10,7 +10,7 @@ use weir_api::{Diagnostic, Result};
 use weir_engine::Settings;
 
 use crate::runner::{Phase, Runner, Status};
-use crate::stack::check_name;
+use crate::stack::{Prelude, check_name};
 use crate::state::State;
 use crate::{Folder, Level, Log, Problem, Stack, backlogs, queues};
 
@@ -27,6 +27,8 @@ pub struct Node {
     /// A retired one stays until it has ended, so that two runs of one name never overlap.
     runners: Mutex<BTreeMap<String, Arc<Runner>>>,
     pub hosts: Mutex<Vec<String>>,
+    /// The variables and shared operators of what is running.
+    pub prelude: Mutex<Arc<Prelude>>,
     /// Why the files are not what is running.
     pub problems: Mutex<Vec<Problem>>,
     pub failed_reloads: AtomicU64,
@@ -50,6 +52,7 @@ impl Node {
             changing: Mutex::new(false),
             runners: Mutex::default(),
             hosts: Mutex::default(),
+            prelude: Mutex::default(),
             problems: Mutex::default(),
             failed_reloads: 0.into(),
         }
@@ -106,13 +109,7 @@ impl Node {
         let invalid = |error: Diagnostic| Refusal::Invalid(vec![error.into()]);
         check_name(name).map_err(invalid)?;
         self.change(|| {
-            let running = self.status(name);
-            if running.zip(text).is_some_and(|(status, text)| status.pipeline.has_its_stars(text)) {
-                return Err(invalid(
-                    Diagnostic::error("the text has stars where the pipeline has a secret")
-                        .help("write the secret again, or better `${secret(\"NAME\")}`"),
-                ));
-            }
+            text.map_or(Ok(()), |text| self.refuse_stars(text)).map_err(invalid)?;
             let mut files = self.folder.read().map_err(invalid)?;
             let old = match text {
                 Some(text) => files.pipelines.insert(name.to_owned(), text.to_owned()),
@@ -122,6 +119,15 @@ impl Node {
             self.folder.store(name, text).map_err(Refusal::Failed)?;
             self.apply(stack).map(|_| old.is_none())
         })
+    }
+
+    /// Fails for a text that is copied from a pipeline whose secrets were hidden.
+    pub fn refuse_stars(&self, text: &str) -> Result<()> {
+        match self.statuses().iter().any(|status| status.pipeline.has_its_stars(text)) {
+            true => Err(Diagnostic::error("the text has stars where the pipeline has a secret")
+                .help("write the secret again, or better `${secret(\"NAME\")}`")),
+            false => Ok(()),
+        }
     }
 
     pub fn set_paused(&self, name: &str, is_paused: bool) -> Result<(), Refusal> {
@@ -183,6 +189,7 @@ impl Node {
                 self.log.report(Level::Warning, None, &warning.into());
             }
         }
+        *self.prelude.lock() = stack.prelude;
         *self.hosts.lock() = stack.config.hosts;
         let problems: Vec<Problem> = outcome.clone().err().map(Problem::from).into_iter().collect();
         problems.iter().for_each(|problem| self.log.report(Level::Error, None, problem));

@@ -1,7 +1,7 @@
 //! A diagnostic that has been given its place in a file, and has lost its secrets.
 
 use serde::Serialize;
-use weir_api::{Diagnostic, Excerpt, Secrets};
+use weir_api::{Diagnostic, Excerpt, Secrets, Span};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Problem {
@@ -12,6 +12,9 @@ pub struct Problem {
     pub place: Option<Place>,
     /// As the command line shows it, with the text that it points at.
     pub rendered: String,
+    /// Where it points in the pipeline's program.
+    #[serde(skip)]
+    pub(crate) span: Option<Span>,
 }
 
 /// Lines and columns count from 1.
@@ -35,6 +38,7 @@ impl Problem {
             message: secrets.mask(diagnostic.message()),
             help: diagnostic.advice().map(|help| secrets.mask(help)),
             place,
+            span: diagnostic.span(),
             rendered: secrets.mask(&diagnostic.render_in(files, false)),
         }
     }

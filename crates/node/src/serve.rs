@@ -1,7 +1,7 @@
 //! The life of a node: starting, watching its files, and stopping.
 
 use std::io::{IsTerminal, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -22,11 +22,7 @@ const LOOK_PER_FILE: Duration = Duration::from_millis(3);
 /// What a pipeline that has missed the deadline gets for closing what it can.
 const CLOSING: Duration = Duration::from_secs(3);
 
-/// Visits the dead letters in a state folder that have not been replayed, each with its size in bytes.
-pub type Letters = fn(&Path, &mut dyn FnMut(serde_json::Value, usize)) -> Result<()>;
-
 pub struct Serving {
-    pub letters: Letters,
     /// Overrules the stack's own address.
     pub listen: Option<String>,
     pub state: PathBuf,
@@ -46,7 +42,7 @@ pub struct Signals {
 
 /// Runs a stack until it is told to stop. Returns whether every pipeline then ended in good order.
 pub fn serve(folder: Folder, stack: Stack, serving: Serving, signals: &Signals) -> Result<bool> {
-    let Serving { letters, listen, state, stop_within, log, reloads_on_save, settings } = serving;
+    let Serving { listen, state, stop_within, log, reloads_on_save, settings } = serving;
     let state = State::lock(&state)?;
     let (token, configured) = (state.token()?, stack.config.listen.clone());
     let listener = api::bind(listen.as_deref().or(configured.as_deref()).unwrap_or(DEFAULT_ADDRESS))?;
@@ -61,13 +57,16 @@ pub fn serve(folder: Folder, stack: Stack, serving: Serving, signals: &Signals) 
         node.stop(Instant::now() + stop_within + CLOSING);
         return Err(error);
     }
-    api::start(listener, node.clone(), &token, letters)?;
+    api::start(listener, node.clone(), &token)?;
     let token_path = node.state.token_path();
     log.say(
         Level::Info,
         None,
         &format!("listening on http://{address}; the token is in {}", token_path.display()),
     );
+    if node.folder.is_bare {
+        log.say(Level::Info, None, "there is no stack here, so no pipeline runs; the page can still explore");
+    }
     if !address.ip().is_loopback() {
         log.say(
             Level::Warning,

@@ -20,6 +20,16 @@ impl Plan {
         topics
     }
 
+    /// The topic that a stage publishes to, unless events name it.
+    pub fn topic_at(&self, stage: usize) -> Option<&str> {
+        match &self.nodes().into_iter().find(|node| node.stage == stage)?.action {
+            Action::Sink(SinkPlan { target: Target::Objects(to), .. }) if to.saver.is_topic() => {
+                to.name.as_fixed()
+            }
+            _ => None,
+        }
+    }
+
     /// Whether its source goes on where an earlier run stopped.
     pub fn is_following(&self) -> bool {
         let source = &self.segments[0].source;

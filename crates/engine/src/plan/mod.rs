@@ -6,6 +6,7 @@ mod ends;
 mod explain;
 mod split;
 mod stubs;
+mod trial;
 
 use std::path::PathBuf;
 use std::sync::Arc;

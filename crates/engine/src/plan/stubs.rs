@@ -34,11 +34,11 @@ impl Plan {
         self.stages.iter().any(|stage| stage.name == OPEN_END)
     }
 
-    /// Reads another source, which must be finite. Unless it `keeps_format`, the source's name for its bytes
+    /// Reads another source. Unless it `keeps_format`, the source's name for its bytes
     /// implies one.
     pub fn replace_source(&mut self, source: Box<dyn Source>, keeps_format: bool) {
         let first = &mut self.segments[0];
-        (first.facts, first.source, self.endless) = (source.facts(), source, false);
+        (self.endless, first.facts, first.source) = (source.facts().endless, source.facts(), source);
         if !keeps_format {
             first.reading = Reading::Implied;
         }

@@ -80,7 +80,8 @@ impl Shared {
         endings: mpsc::Sender<(usize, Result<()>)>,
         overseer: Arc<SinkOverseer>,
     ) -> Result<Self> {
-        let (bookmarks, mut stored) = Bookmarks::of(&plan, &settings)?.unzip();
+        let (bookmarks, mut stored) =
+            if settings.is_trial { None } else { Bookmarks::of(&plan, &settings)? }.unzip();
         settings.restore = settings.restore.or(stored.as_mut().and_then(|stored| stored.checkpoint.take()));
         let was_killed = settings.was_killed || stored.as_ref().is_some_and(|stored| stored.was_killed);
         let opening =
@@ -122,9 +123,10 @@ impl Shared {
             (settings.reporter)(Diagnostic::warning(plan.secrets.mask(&warning)));
         }
         let running = plan.segments.iter().map(|segment| {
+            let is_stored = !settings.is_trial && (!segment.facts.replayable || settings.name.is_some());
             let letters = DeadLetters::new(
                 settings.rejects.as_deref(),
-                settings.state.as_deref().filter(|_| !segment.facts.replayable || settings.name.is_some()),
+                settings.state.as_deref().filter(|_| is_stored),
                 settings.name.clone(),
             )?;
             Ok(Running {

@@ -1,7 +1,8 @@
 //! The API's answers.
 
 use bytes::Bytes;
-use http_body_util::Full;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
 use hyper::header::{self, HeaderValue};
 use hyper::{Response, StatusCode};
 use serde_json::{Value, json};
@@ -9,7 +10,7 @@ use serde_json::{Value, json};
 use crate::Problem;
 use crate::node::Refusal;
 
-pub type Answer = Response<Full<Bytes>>;
+pub type Answer = Response<UnsyncBoxBody<Bytes, std::io::Error>>;
 
 pub const JSON: &str = "application/json";
 
@@ -22,7 +23,7 @@ pub struct Failure {
 
 /// Answers hold users' text and events, so a browser must neither keep nor run them.
 pub fn answer(status: StatusCode, media_type: &'static str, body: impl Into<Bytes>) -> Answer {
-    let mut answer = Response::new(Full::new(body.into()));
+    let mut answer = Response::new(Full::new(body.into()).map_err(|never| match never {}).boxed_unsync());
     *answer.status_mut() = status;
     let headers = [
         (header::CONTENT_TYPE, media_type),

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use hyper::header::{AUTHORIZATION, HOST, HeaderName, ORIGIN};
+use hyper::header::{AUTHORIZATION, HOST, HeaderName, ORIGIN, SEC_WEBSOCKET_PROTOCOL};
 use hyper::http::uri::Authority;
 use hyper::{Method, Request, StatusCode};
 use subtle::ConstantTimeEq;
@@ -18,6 +18,17 @@ pub struct Guard {
 /// One that is not ASCII is empty, and so matches nothing.
 fn header<B>(request: &Request<B>, name: HeaderName) -> Option<&str> {
     request.headers().get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+/// Unlike a query, this is in no proxy's log.
+fn token_among_protocols<B>(request: &Request<B>) -> Option<String> {
+    let digits = protocols(request).find_map(|protocol| protocol.strip_prefix("token."))?;
+    String::from_utf8(hex::decode(digits).ok()?).ok()
+}
+
+/// Those that a WebSocket's client offers.
+pub fn protocols<B>(request: &Request<B>) -> impl Iterator<Item = &str> {
+    header(request, SEC_WEBSOCKET_PROTOCOL).unwrap_or_default().split(',').map(str::trim)
 }
 
 impl Guard {
@@ -54,11 +65,12 @@ impl Guard {
             || names.iter().map(String::as_str).chain(["localhost"]).any(|own| own.eq_ignore_ascii_case(name))
     }
 
-    /// A link or a browser's WebSocket cannot set a header, so what only reads may have it in the query.
+    /// A link or a browser's WebSocket cannot set that header, so what only reads may have it elsewhere.
     fn has_token<B>(&self, request: &Request<B>) -> bool {
         let given = match header(request, AUTHORIZATION).and_then(|value| value.split_once(' ')) {
             Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Some(token.trim().to_owned()),
-            _ => parameter(request.uri(), "token").filter(|_| request.method() == Method::GET),
+            _ if request.method() != Method::GET => None,
+            _ => parameter(request.uri(), "token").or_else(|| token_among_protocols(request)),
         };
         given.is_some_and(|given| given.as_bytes().ct_eq(self.token.as_bytes()).into())
     }

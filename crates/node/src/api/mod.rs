@@ -1,12 +1,20 @@
 //! The HTTP API. `openapi.json` describes it.
 
+mod allowance;
 mod answer;
 mod body;
+mod draft;
+mod flow;
 mod guard;
 mod index;
 mod metrics;
+mod page;
 mod push;
+mod reference;
+mod rejects;
+mod results;
 mod routes;
+mod runs;
 mod tap;
 
 use std::convert::Infallible;
@@ -21,14 +29,15 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::sync::Semaphore;
 use weir_api::{Diagnostic, Result};
 
+use crate::Level;
 use crate::node::Node;
-use crate::{Letters, Level};
 
 /// More clients wait until one has left.
 const MOST_CONNECTIONS: usize = 256;
 /// Each holds its body in memory. More wait for their turn.
 const MOST_PUSHES: usize = 8;
 const MOST_TAPS: usize = 16;
+const MOST_RUNS: usize = 8;
 /// How long a client may take over a request's head, or its body.
 const PATIENCE: Duration = Duration::from_secs(10);
 const LONGEST_HEAD: usize = 64 << 10;
@@ -36,7 +45,7 @@ const LONGEST_HEAD: usize = 64 << 10;
 struct Api {
     node: Arc<Node>,
     guard: Guard,
-    letters: Letters,
+    runs: Arc<Semaphore>,
     taps: Arc<Semaphore>,
     pushes: Arc<Semaphore>,
 }
@@ -53,22 +62,23 @@ pub fn bind(address: &str) -> Result<TcpListener> {
     })
 }
 
-/// An address for a browser on this machine.
+/// An address for a browser on this machine, which sends no one the part that has the token.
 pub fn link(mut address: SocketAddr, token: &str) -> String {
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
     format!(
-        "http://{address}/?token={}",
+        "http://{address}/#token={}",
         url::form_urlencoded::byte_serialize(token.as_bytes()).collect::<String>()
     )
 }
 
 /// Answers requests for as long as the process lives.
-pub fn start(listener: TcpListener, node: Arc<Node>, token: &str, letters: Letters) -> Result<()> {
+pub fn start(listener: TcpListener, node: Arc<Node>, token: &str) -> Result<()> {
     let guard = Guard::new(token, listener.local_addr()?.ip().is_loopback());
-    let [taps, pushes] = [MOST_TAPS, MOST_PUSHES].map(|count| Arc::new(Semaphore::new(count)));
-    let api = Arc::new(Api { node, guard, letters, taps, pushes });
+    let [runs, taps, pushes] =
+        [MOST_RUNS, MOST_TAPS, MOST_PUSHES].map(|count| Arc::new(Semaphore::new(count)));
+    let api = Arc::new(Api { node, guard, runs, taps, pushes });
     let _inside = weir_net::runtime().enter();
     listener.set_nonblocking(true)?;
     tokio::spawn(accept(tokio::net::TcpListener::from_std(listener)?, api));

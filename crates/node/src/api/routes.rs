@@ -1,28 +1,28 @@
 //! What each path does.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use hyper::body::Incoming;
 use hyper::{Method, Request, StatusCode, Uri};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::answer::{Answer, Failure, JSON, answer, json};
-use super::body::read;
+use super::body::{LARGEST_BODY, read, spool};
 use super::push::LARGEST_PUSH;
-use super::{Api, PATIENCE, metrics};
+use super::{Api, PATIENCE, flow, metrics, page, reference};
 use crate::Level;
 use crate::node::Refusal;
-use crate::runner::Status;
-
-const LARGEST_BODY: usize = 1 << 20;
-const MOST_LETTERS: usize = 1000;
-const MOST_LETTER_BYTES: usize = 8 << 20;
 
 pub fn parameter(uri: &Uri, name: &str) -> Option<String> {
     let mut pairs = url::form_urlencoded::parse(uri.query()?.as_bytes());
     pairs.find(|(given, _)| given == name).map(|(_, value)| value.into_owned())
+}
+
+/// Routes read files and wait for locks, which the threads that move bytes must not do.
+async fn aside(route: impl FnOnce() -> Result<Answer, Failure> + Send + 'static) -> Result<Answer, Failure> {
+    let routed = tokio::task::spawn_blocking(route).await;
+    routed.unwrap_or_else(|_| Err(Refusal::Failed(crate::runner::own_fault()).into()))
 }
 
 impl Api {
@@ -34,9 +34,19 @@ impl Api {
     }
 
     async fn admit(self: Arc<Self>, request: Request<Incoming>) -> Result<Answer, Failure> {
-        let is_open = matches!(request.uri().path(), "/healthz" | "/readyz" | "/metrics");
+        let file = page::file(request.uri().path())
+            .filter(|_| matches!(*request.method(), Method::GET | Method::HEAD));
+        let is_open = file.is_some() || matches!(request.uri().path(), "/healthz" | "/readyz" | "/metrics");
         self.guard.admit(&request, is_open, &self.node.hosts.lock())?;
+        if let Some(file) = file {
+            return Ok(file);
+        }
         let (head, body) = request.into_parts();
+        if head.method == Method::POST && head.uri.path() == "/api/v1/trials" {
+            let place = self.place_for_run()?;
+            let (line, rest) = spool(body, &self.node.state.folder).await?;
+            return aside(move || self.trial(&line, rest, place)).await;
+        }
         let (body, turn) = if is_open {
             (Bytes::new(), None)
         } else if head.method == Method::POST && head.uri.path().starts_with("/api/v1/topics/") {
@@ -51,33 +61,40 @@ impl Api {
         } else {
             (read(body, LARGEST_BODY).await?, None)
         };
-        // Routes read files and wait for locks, which the threads that move bytes must not do.
-        let routed = tokio::task::spawn_blocking(move || {
+        aside(move || {
             let _turn = turn;
             self.route(Request::from_parts(head, body))
         })
-        .await;
-        routed.unwrap_or_else(|_| Err(Refusal::Failed(crate::runner::own_fault()).into()))
+        .await
     }
 
     fn route(&self, request: Request<Bytes>) -> Result<Answer, Failure> {
         let (node, method, uri) = (&self.node, request.method().clone(), request.uri().clone());
         let (path, ok): (Vec<_>, _) = (uri.path().split('/').skip(1).collect(), StatusCode::OK);
         let status = |name| node.status(name).ok_or(Refusal::Unknown);
-        let one = |code, name| Ok(json(code, &describe(&status(name)?)));
+        let one = |code, name| Ok(json(code, &flow::pipeline(&status(name)?)));
         match (if method == "HEAD" { "GET" } else { method.as_str() }, &path[..]) {
             ("GET", ["healthz"]) => Ok(json(ok, &json!({"alive": true}))),
             ("GET", ["readyz"]) => Ok(self.readiness()),
             ("GET", ["metrics"]) => Ok(answer(ok, metrics::MEDIA_TYPE, metrics::render(node))),
             ("GET", ["api", "v1", "openapi.json"]) => Ok(answer(ok, JSON, include_str!("openapi.json"))),
-            ("GET", [""] | ["api", "v1", "pipelines"]) => Ok(self.list()),
+            ("GET", ["api", "v1", "pipelines"]) => Ok(self.list()),
             ("POST", ["api", "v1", "reload"]) => Ok(node.reload().map(|_| self.list())?),
             ("GET", ["api", "v1", "index"]) => self.search(&uri),
             ("GET", ["api", "v1", "rejects"]) => self.rejects(&uri),
+            ("GET", ["api", "v1", "rejects", "groups"]) => self.reject_groups(),
+            ("POST", ["api", "v1", "rejects", "replay"]) => self.replay(request.body()),
+            ("POST", ["api", "v1", "rejects", "discard"]) => self.discard(request.body()),
+            ("GET", ["api", "v1", "flow"]) => Ok(json(ok, &flow::describe(node))),
+            ("GET", ["api", "v1", "reference"]) => Ok(json(ok, &reference::describe(&node.folder.registry))),
+            ("POST", ["api", "v1", "check"]) => self.check(request.body()),
             ("GET", ["api", "v1", "pipelines", name]) => one(ok, name),
             ("PUT", ["api", "v1", "pipelines", name]) => {
                 let text = str::from_utf8(request.body())
                     .map_err(|_| Failure::new(StatusCode::BAD_REQUEST, "the body is not UTF-8"))?;
+                if parameter(&uri, "replace").is_some_and(|word| word == "false") && status(name).is_ok() {
+                    return Err(Failure::new(StatusCode::CONFLICT, "there is a pipeline of this name"));
+                }
                 let is_new = node.edit(name, Some(text))?;
                 one(if is_new { StatusCode::CREATED } else { ok }, name)
             }
@@ -101,7 +118,7 @@ impl Api {
     }
 
     fn list(&self) -> Answer {
-        let pipelines: Vec<_> = self.node.statuses().iter().map(describe).collect();
+        let pipelines: Vec<_> = self.node.statuses().iter().map(flow::pipeline).collect();
         json(StatusCode::OK, &json!({"pipelines": pipelines, "problems": *self.node.problems.lock()}))
     }
 
@@ -114,51 +131,4 @@ impl Api {
         let code = if is_ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
         json(code, &json!({"ready": is_ready, "waiting_for": waiting}))
     }
-
-    /// Keeps the last letters that fit the limits.
-    fn rejects(&self, uri: &Uri) -> Result<Answer, Failure> {
-        let limit = parameter(uri, "limit").map_or(Some(100), |word| word.parse().ok());
-        let limit = limit.filter(|limit| *limit <= MOST_LETTERS).ok_or_else(|| {
-            Failure::new(StatusCode::BAD_REQUEST, format!("`limit` must be a number up to {MOST_LETTERS}"))
-        })?;
-        let pipeline = parameter(uri, "pipeline");
-        let (mut kept, mut size, mut total) = (VecDeque::new(), 0, 0_u64);
-        let mut visit = |letter: Value, length: usize| {
-            if pipeline.as_ref().is_none_or(|name| letter["pipeline"] == *name) {
-                (size, total) = (size + length, total + 1);
-                kept.push_back((letter, length));
-                while kept.len() > limit || (size > MOST_LETTER_BYTES && kept.len() > 1) {
-                    size -= kept.pop_front().map_or(0, |(_, length)| length);
-                }
-            }
-        };
-        (self.letters)(&self.node.state.folder, &mut visit).map_err(Refusal::Failed)?;
-        let letters: Vec<_> = kept.into_iter().map(|(letter, _)| letter).collect();
-        Ok(json(StatusCode::OK, &json!({"total": total, "rejects": letters})))
-    }
-}
-
-fn describe(status: &Status) -> Value {
-    let pipeline = &status.pipeline;
-    let stages = pipeline.stages.iter().zip(pipeline.probe.tallies()).map(|((operator, text), tally)| {
-        json!({
-            "operator": operator,
-            "text": text,
-            "received": tally.received,
-            "sent": tally.sent,
-            "rejected": tally.rejected,
-        })
-    });
-    json!({
-        "name": pipeline.name,
-        "state": status.phase.name(),
-        "text": pipeline.shown,
-        "subscribes": pipeline.topics.subscribes.as_ref().map(|pattern| pattern.as_str()),
-        "publishes": pipeline.topics.publishes,
-        "failures": status.failures,
-        "error": status.error,
-        "warning": status.warning,
-        "bytes": status.bytes,
-        "stages": stages.collect::<Vec<_>>(),
-    })
 }

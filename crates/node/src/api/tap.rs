@@ -2,12 +2,13 @@
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::future::{Either, select};
 use futures_util::{SinkExt, StreamExt};
+use hyper::header::{HeaderValue, SEC_WEBSOCKET_PROTOCOL};
 use hyper::upgrade::OnUpgrade;
 use hyper::{Request, StatusCode};
 use hyper_util::rt::TokioIo;
@@ -24,7 +25,9 @@ use weir_api::{
 use weir_engine::Tap;
 use weir_topic::Watcher;
 
-use super::answer::{Answer, Failure};
+use super::allowance::Allowance;
+use super::answer::{Answer, Failure, JSON, answer};
+use super::guard::protocols;
 use super::push::plain;
 use super::routes::parameter;
 use super::{Api, MOST_TAPS, PATIENCE};
@@ -38,13 +41,24 @@ const QUEUED_EVENTS: usize = 1000;
 const QUEUED_BYTES: usize = 1 << 20;
 /// How often a quiet tap looks whether its pipeline is still there.
 const LOOK: Duration = Duration::from_millis(250);
+/// In hundredths of one core.
+const USUAL_SHARE: u32 = 1;
+/// What is charged beside the time in `see`: for reading an event whole, and for sending one.
+const READING: Duration = Duration::from_nanos(500);
+const SENDING: Duration = Duration::from_micros(2);
+/// The least time for which a tap on topics that has spent its allowance reads nothing.
+const REST: Duration = Duration::from_millis(500);
+const PROTOCOL: &str = "weir";
 
 struct Viewer {
+    allowance: Allowance,
     filter: Option<Box<dyn Transform>>,
     queue: mpsc::Sender<String>,
     queued_bytes: AtomicUsize,
-    /// The events that there was no room for, whether or not the filter would have kept them.
+    /// The events that there was no room or time for, whether or not the filter would have kept them.
     missed: AtomicU64,
+    /// It has missed events without counting them.
+    has_skipped: AtomicBool,
 }
 
 impl Viewer {
@@ -54,11 +68,16 @@ impl Viewer {
 }
 
 impl Tap for Viewer {
+    fn is_ready(&self) -> bool {
+        !self.is_full() && self.allowance.wait().is_zero()
+    }
+
+    fn miss(&self, count: usize) {
+        self.missed.fetch_add(count as u64, Relaxed);
+    }
+
     fn see(&self, events: &Events) {
-        if self.is_full() {
-            self.missed.fetch_add(events.len() as u64, Relaxed);
-            return;
-        }
+        let began = Instant::now();
         // With a context of its own, the filter's warnings are not the pipeline's.
         let cx = Context::new(usize::MAX);
         let mut kept = events.clone();
@@ -70,7 +89,9 @@ impl Tap for Viewer {
             place.send(message);
             true
         });
-        self.missed.fetch_add((kept.len() - queued.count()) as u64, Relaxed);
+        let queued = queued.count();
+        self.miss(kept.len() - queued);
+        self.allowance.spend(began.elapsed() + READING * events.len() as u32 + SENDING * queued as u32);
     }
 }
 
@@ -87,7 +108,7 @@ impl Api {
             stage.ok_or_else(|| Failure::bad(format!("`stage` must be a number from 0 to {last}")))?;
         let node = self.node.clone();
         self.tap(request, |tap| {
-            pipeline.probe.tap(stage, &tap);
+            pipeline.probe.tap(stage, &(tap as Arc<dyn Tap>));
             Ok(move || {
                 node.status(&pipeline.name)
                     .is_some_and(|now| Arc::ptr_eq(&now.pipeline.probe, &pipeline.probe))
@@ -105,9 +126,17 @@ impl Api {
         self.tap(request, |tap| {
             let (tap, (begun, has_begun)) = (Arc::downgrade(&tap), std::sync::mpsc::channel());
             let watch = move || {
-                let mut watcher = Watcher::new(&node.state.folder, pattern, &node.folder.registry)?;
+                let from_now = || Watcher::new(&node.state.folder, pattern.clone(), &node.folder.registry);
+                let mut watcher = from_now()?;
                 _ = begun.send(());
                 while let Some(tap) = tap.upgrade() {
+                    let wait = tap.allowance.wait();
+                    if !wait.is_zero() {
+                        // Even to count events, it would have to read them.
+                        std::thread::sleep(wait.max(REST));
+                        watcher = from_now()?;
+                        tap.has_skipped.store(true, Relaxed);
+                    }
                     watcher.show(LOOK, |events| tap.see(events))?;
                 }
                 Ok::<_, Fault>(())
@@ -128,13 +157,19 @@ impl Api {
     fn tap<F: Fn() -> bool + Send + 'static>(
         &self,
         mut request: Request<Bytes>,
-        attach: impl FnOnce(Arc<dyn Tap>) -> Result<F, Diagnostic>,
+        attach: impl FnOnce(Arc<Viewer>) -> Result<F, Diagnostic>,
     ) -> Result<Answer, Failure> {
         let filter = parameter(request.uri(), "where").map(|text| compile(&text, &self.node.folder.registry));
         let filter =
             filter.transpose().map_err(|problems| Failure::bad("`where` is not valid").because(problems))?;
-        let answer = create_response_with_body(&request, Default::default)
+        let share = parameter(request.uri(), "share").map_or(Some(USUAL_SHARE), |word| word.parse().ok());
+        let share = share.filter(|share| (1..=100).contains(share));
+        let share = share.ok_or_else(|| Failure::bad("`share` must be a number from 1 to 100"))?;
+        let mut answer = create_response_with_body(&request, || answer(StatusCode::OK, JSON, "").into_body())
             .map_err(|_| Failure::bad("a tap is a WebSocket, so connect with a client for those"))?;
+        if protocols(&request).any(|offered| offered == PROTOCOL) {
+            answer.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(PROTOCOL));
+        }
         let place = self.taps.clone().try_acquire_owned().map_err(|_| {
             Failure::new(
                 StatusCode::TOO_MANY_REQUESTS,
@@ -142,7 +177,14 @@ impl Api {
             )
         })?;
         let (queue, queued) = mpsc::channel(QUEUED_EVENTS);
-        let viewer = Arc::new(Viewer { filter, queue, queued_bytes: 0.into(), missed: 0.into() });
+        let viewer = Arc::new(Viewer {
+            allowance: Allowance::new(share),
+            filter,
+            queue,
+            queued_bytes: 0.into(),
+            missed: 0.into(),
+            has_skipped: false.into(),
+        });
         let is_current = attach(viewer.clone()).map_err(Refusal::Failed)?;
         let sending = send(hyper::upgrade::on(&mut request), viewer, queued, is_current);
         tokio::spawn(async {
@@ -177,24 +219,25 @@ async fn send(
     let limits = WebSocketConfig::default().max_message_size(Some(1 << 10)).max_frame_size(Some(1 << 10));
     let connection = TokioIo::new(upgrade.await.ok()?);
     let mut socket = WebSocketStream::from_raw_socket(connection, Role::Server, Some(limits)).await;
+    let mut events = Vec::new();
     loop {
-        let next = match select(socket.next(), pin!(timeout(LOOK, queued.recv()))).await {
-            Either::Left((heard, _)) => heard?.ok().map(|_| None)?,
-            Either::Right((next, _)) => next.ok().flatten(),
-        };
-        let message = match next {
-            Some(event) => {
-                viewer.queued_bytes.fetch_sub(event.len(), Relaxed);
-                event
-            }
-            None if !is_current() => {
-                return timeout(PATIENCE, socket.close(None)).await.ok()?.ok();
-            }
-            None => continue,
-        };
-        let missed = Some(viewer.missed.swap(0, Relaxed)).filter(|count| *count > 0);
-        for message in [message].into_iter().chain(missed.map(|count| format!("{{\"missed\":{count}}}"))) {
-            timeout(PATIENCE, socket.send(Message::text(message))).await.ok()?.ok()?;
+        let has_news =
+            match select(socket.next(), pin!(timeout(LOOK, queued.recv_many(&mut events, QUEUED_EVENTS))))
+                .await
+            {
+                Either::Left((heard, _)) => heard?.ok().map(|_| false)?,
+                Either::Right((count, _)) => count.is_ok(),
+            };
+        if !has_news && !is_current() {
+            return timeout(PATIENCE, socket.close(None)).await.ok()?.ok();
         }
+        viewer.queued_bytes.fetch_sub(events.iter().map(String::len).sum(), Relaxed);
+        let missed = Some(viewer.missed.swap(0, Relaxed)).filter(|count| *count > 0);
+        events.extend(missed.map(|count| format!("{{\"missed\":{count}}}")));
+        events.extend(viewer.has_skipped.swap(false, Relaxed).then(|| "{\"missed\":null}".to_owned()));
+        for message in events.drain(..) {
+            timeout(PATIENCE, socket.feed(Message::text(message))).await.ok()?.ok()?;
+        }
+        timeout(PATIENCE, socket.flush()).await.ok()?.ok()?;
     }
 }

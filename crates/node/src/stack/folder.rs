@@ -26,6 +26,8 @@ pub struct Folder {
     shown: PathBuf,
     /// The other system's configuration that stands in for its files, if there is one.
     origin: Option<PathBuf>,
+    /// There is no stack, and whatever files are here are none of the node's.
+    pub(crate) is_bare: bool,
     pub(crate) environment: Option<String>,
     pub(crate) registry: Arc<Registry>,
     /// The files of the modules that its pipelines have used, wherever they are.
@@ -86,11 +88,22 @@ impl Folder {
         Ok(Self { shown, origin, environment, ..Self::around(PathBuf::new(), registry) })
     }
 
+    /// No stack at all, for a node that is only there to explore.
+    pub fn bare(environment: Option<String>, registry: Arc<Registry>) -> Self {
+        Self { origin: None, is_bare: true, environment, ..Self::around(PathBuf::new(), registry) }
+    }
+
+    /// Whether its pipelines can be changed through the API.
+    pub(crate) fn is_editable(&self) -> bool {
+        !self.is_bare && self.origin.is_none()
+    }
+
     /// The working folder as it is, for pipelines that are made from one file.
     pub(crate) fn around(origin: PathBuf, registry: Arc<Registry>) -> Self {
         Self {
             shown: PathBuf::new(),
             origin: Some(origin),
+            is_bare: false,
             environment: None,
             registry,
             watched: Mutex::default(),
@@ -142,6 +155,9 @@ impl Folder {
     }
 
     pub(crate) fn read(&self) -> Result<Files> {
+        if self.is_bare {
+            return Ok(Files::default());
+        }
         if let Some(Translation { pipelines, secrets, .. }) = self.translation()? {
             let secrets = secrets.into_iter().map(|secret| (secret.name, secret.value)).collect();
             return Ok(Files { pipelines, secrets, ..Files::default() });
@@ -213,6 +229,11 @@ impl Folder {
     /// for its owner only.
     pub(crate) fn store(&self, pipeline: &str, text: Option<&str>) -> Result<()> {
         check_name(pipeline)?;
+        if self.is_bare {
+            return Err(Diagnostic::error(
+                "this node has no stack; make one with `weir new DIR`, and serve that",
+            ));
+        }
         if let Some(origin) = &self.origin {
             return Err(Diagnostic::error(format!(
                 "the pipelines are translated from {}",

@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 pub use config::Config;
 pub use folder::{Files, Folder, check_name, failed, program_text, write_whole};
-pub use pipeline::{Pipeline, Queue, Sink};
-use program::Prelude;
+pub use pipeline::{Outlet, Pipeline, Queue, Sink, reads_stdin};
+pub use program::{Prelude, Program};
 use weir_api::{Diagnostic, STACK, provide_secrets};
 
 use crate::Problem;
@@ -21,6 +21,7 @@ use crate::Problem;
 pub struct Stack {
     pub(crate) config: Config,
     pub(crate) pipelines: BTreeMap<String, Arc<Pipeline>>,
+    pub(crate) prelude: Arc<Prelude>,
 }
 
 impl Stack {
@@ -53,7 +54,7 @@ impl Stack {
             }
         }
         problems.extend(cycles::find(&pipelines.values().collect::<Vec<_>>()).map(Problem::from));
-        if problems.is_empty() { Ok(Self { config, pipelines }) } else { Err(problems) }
+        if problems.is_empty() { Ok(Self { config, pipelines, prelude }) } else { Err(problems) }
     }
 }
 

@@ -16,6 +16,9 @@ pub struct Pipeline {
     pub shown: String,
     /// Each stage's operator and text.
     pub stages: Vec<(String, String)>,
+    /// Where each stage stands in its program.
+    spans: Vec<Span>,
+    pub outlets: Vec<Outlet>,
     pub probe: Arc<Probe>,
     pub topics: Topics,
     pub is_endless: bool,
@@ -30,6 +33,14 @@ pub struct Pipeline {
     prelude: Arc<Prelude>,
     path: String,
     registry: Arc<Registry>,
+}
+
+/// A stage at which events leave the pipeline.
+#[derive(Clone)]
+pub struct Outlet {
+    pub stage: usize,
+    /// The one that it publishes to, unless events name it.
+    pub topic: Option<String>,
 }
 
 #[derive(Clone)]
@@ -92,6 +103,8 @@ impl Pipeline {
             name: name.to_owned(),
             shown: secrets.mask(&secrets.blank(&program.text)[program.own().1]),
             stages: stages_of(&plan, &secrets),
+            spans: plan.stages().iter().map(|stage| stage.span).collect(),
+            outlets: outlets_of(&plan, &secrets),
             sinks: sinks_of(&mut plan, &program),
             part: Part::Main(Vec::new()),
             probe: Arc::new(Probe::new(&plan)),
@@ -131,6 +144,8 @@ impl Pipeline {
             (made.stages, made.topics) = (stages_of(&plan, &locator.secrets), plan.topics());
             made.probe = Arc::new(Probe::new(&plan));
             if made.is_delivery() {
+                made.spans = plan.stages().iter().map(|stage| stage.span).collect();
+                made.outlets = outlets_of(&plan, &locator.secrets);
                 made.shown = made.stages.iter().map(|(_, text)| &**text).collect::<Vec<_>>().join(" | ");
             }
             if let Part::Main(queues) = &made.part {
@@ -155,6 +170,12 @@ impl Pipeline {
         }
     }
 
+    /// The stage that a problem points into.
+    pub fn stage_of(&self, problem: &Problem) -> Option<usize> {
+        let start = problem.span?.range().start;
+        self.spans.iter().rposition(|span| span.range().contains(&start))
+    }
+
     /// It takes over the counts and taps of one that does the same.
     pub fn in_place_of(&self, old: &Self) -> Self {
         Self { probe: old.probe.clone(), ..self.clone() }
@@ -173,6 +194,13 @@ impl Pipeline {
 
 fn stages_of(plan: &Plan, secrets: &Secrets) -> Vec<(String, String)> {
     plan.stages().iter().map(|stage| (stage.name.clone(), secrets.mask(&stage.text))).collect()
+}
+
+fn outlets_of(plan: &Plan, secrets: &Secrets) -> Vec<Outlet> {
+    let sinks = plan.stages().iter().enumerate().filter(|(_, stage)| stage.is_sink());
+    sinks
+        .map(|(stage, _)| Outlet { stage, topic: plan.topic_at(stage).map(|topic| secrets.mask(topic)) })
+        .collect()
 }
 
 fn sinks_of(plan: &mut Plan, program: &Program) -> Vec<Sink> {
@@ -203,6 +231,11 @@ fn plan(program: Program, registry: &Arc<Registry>) -> Result<(Plan, Locator), B
     }
 }
 
+pub fn reads_stdin(plan: &Plan) -> bool {
+    let words: Vec<_> = plan.stages()[0].text.split(' ').collect();
+    plan.lacks_source() || matches!(words[..], ["from" | "load", "stdin" | "-", ..])
+}
+
 fn refuse_open_ends(plan: Plan, program: &Program) -> Result<Plan, Diagnostic> {
     let own = program.own().1;
     let mut written = plan.stages().iter().map(|stage| stage.span).filter(|span| *span != Span::default());
@@ -215,7 +248,7 @@ fn refuse_open_ends(plan: Plan, program: &Program) -> Result<Plan, Diagnostic> {
             written.next_back(),
             "in a stack, end it with `to`, `publish` or `discard`",
         )
-    } else if matches!(source.text.split(' ').collect::<Vec<_>>()[..], ["from" | "load", "stdin" | "-", ..]) {
+    } else if reads_stdin(&plan) {
         ("a stack has no standard input", Some(source.span), "follow a file, or listen on a socket")
     } else {
         return Ok(plan);

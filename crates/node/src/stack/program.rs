@@ -18,6 +18,7 @@ pub struct Program {
 }
 
 /// What comes before every pipeline.
+#[derive(Default)]
 pub struct Prelude {
     secrets: Vec<(String, String)>,
     program: Program,
