@@ -7,6 +7,7 @@ from pathlib import Path
 from . import (
     brokers,
     buckets,
+    detection,
     kafka,
     keys,
     modules,
@@ -161,6 +162,7 @@ def _parse_arguments() -> argparse.Namespace:
         ("--node", node.measure, "measure 500 idle pipelines, and memory under a 5 GB backlog"),
         ("--buckets", buckets.measure, "race DuckDB from S3, and follow 100,000 objects"),
         ("--kafka", kafka.measure, "compare the processor time of Kafka with that of kcat"),
+        ("--detection", detection.measure, "time Sigma rules beside Tenzir, and lookups"),
         ("--keys", keys.measure, "measure the memory of a million keys"),
         ("--brokers", brokers.measure, "race the Python client of each service that has a sink"),
     ]:

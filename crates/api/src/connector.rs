@@ -72,6 +72,16 @@ pub trait Source: Send + Sync {
     /// Feeds `inlet` for the life of one connection, on a thread of its own. `Ok` ends the input.
     fn run(&self, inlet: &dyn Inlet) -> Result<(), Fault>;
 
+    /// What it would read now, if that is local files.
+    fn files(&self) -> Option<Result<crate::Listing>> {
+        None
+    }
+
+    /// The name of the table that it reads, if that is one which pipelines feed.
+    fn table(&self) -> Option<&str> {
+        None
+    }
+
     /// How [`Inlet::fetch`] goes on after it has read what there is, if it does.
     fn following(&self) -> Option<&Following> {
         None

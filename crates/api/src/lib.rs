@@ -23,6 +23,7 @@ pub mod metrics;
 mod objects;
 mod operator;
 mod options;
+mod reference;
 mod registry;
 mod scope;
 mod secret;
@@ -55,6 +56,7 @@ pub use message::{Labels, Message, Payload, bodies};
 pub use objects::{Follow, Following, Loader, Object, Start, split_endings};
 pub use operator::{AnyOperator, Demand, Drain, Facts, Flow, Operator, State, Transform, Turn};
 pub use options::{Args, Assignment, Codec, FromArg, FromArgs, FromWord, Options, Size, SortKey};
+pub use reference::{Edition, Librarian, Listing, Reference, References};
 pub use registry::{
     Aspect, CodecDef, ConnectorDef, Example, FormatDef, OperatorDef, Part, Registry, Rows, summary,
 };

@@ -14,8 +14,10 @@ const MAX_STAGES: usize = 5000;
 const MAX_TERMS: usize = 2_000_000;
 const MAX_EXPANSION_DEPTH: usize = 400;
 
+#[derive(Default)]
 pub struct Compiled {
     pub block: Block,
+    pub references: Vec<(std::sync::Weak<dyn crate::Reference>, Span)>,
     /// Every field that the pipeline reads.
     pub watches: Vec<Arc<Watch>>,
     /// Whether an expression has `#schema` in it.
@@ -62,6 +64,7 @@ fn compile_program<'s>(program: &'s ast::Program, shared: &'s Shared<'s>) -> Res
     let scope = Scope { shared, constants: &constants, definitions: &definitions, call: None };
     Ok(Compiled {
         block: scope.block(&program.pipeline)?,
+        references: shared.references.take(),
         watches: shared.watches.take(),
         reads_schema: shared.reads_schema.get(),
         expansions: shared.expansions.take(),
@@ -79,6 +82,7 @@ pub(crate) struct Shared<'s> {
     pub text: &'s str,
     registry: &'s Registry,
     pub secrets: &'s Secrets,
+    pub references: crate::reference::Enrolled,
     watches: RefCell<Vec<Arc<Watch>>>,
     pub reads_schema: Cell<bool>,
     expansions: RefCell<Vec<Vec<Span>>>,
@@ -96,6 +100,7 @@ impl<'s> Shared<'s> {
             text,
             registry,
             secrets,
+            references: Default::default(),
             watches: RefCell::default(),
             reads_schema: Cell::new(false),
             expansions: RefCell::default(),

@@ -32,6 +32,8 @@ pub fn registry() -> Registry {
             .into_iter()
             .chain(weir_streams::operators())
             .chain(weir_packets::operators())
+            .chain(weir_enrich::operators())
+            .chain(weir_sigma::operators())
             .chain(weir_columnar::operators())
             .chain(weir_index::operators())
             .chain(weir_topic::operators())
@@ -48,6 +50,7 @@ pub fn registry() -> Registry {
             .chain(weir_modules::connectors())
             .chain(weir_monitoring::connectors())
             .chain(weir_index::connectors())
+            .chain(weir_enrich::connectors())
             .collect(),
         formats: weir_formats::formats()
             .into_iter()
@@ -62,7 +65,10 @@ pub fn registry() -> Registry {
 
 /// The functions, under the headings of the reference.
 fn families() -> Vec<(&'static str, &'static [&'static weir_api::FunctionDef])> {
-    weir_functions::families().into_iter().chain([("Flows", weir_packets::FUNCTIONS)]).collect()
+    weir_functions::families()
+        .into_iter()
+        .chain([("Flows", weir_packets::FUNCTIONS), ("Names and pseudonyms", weir_enrich::FUNCTIONS)])
+        .collect()
 }
 
 pub fn main() -> ExitCode {

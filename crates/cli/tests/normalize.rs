@@ -169,9 +169,25 @@ fn names_and_types_are_those_of_the_published_schema() {
         .iter()
         .map(|field| (text(&field["Field"]), (text(&field["Type"]), field["Normalization"] == "array")))
         .collect();
+    let events = all_sources("ecs");
+    for (name, value) in events
+        .iter()
+        .flat_map(|event| event.as_object().unwrap())
+        .filter(|(name, _)| !ORIGINALS.contains(&name.as_str()))
+    {
+        check(name, value, &schema);
+    }
+}
+
+/// The events of `sources`, and a sample of the corpus.
+fn all_sources(mapping: &str) -> Vec<Value> {
+    let folder = Folder::new();
     let mut events: Vec<_> = sources()
         .iter()
-        .map(|(stages, input, _)| normalized(&format!("{stages} | normalize ecs"), input))
+        .map(|(stages, input, _)| {
+            parse_lines(&folder.feed(&[&format!("{stages} | normalize {mapping}")], input).ends(0, ""))
+                .remove(0)
+        })
         .collect();
     let parts = [
         ("zeek", "zeek-tsv"),
@@ -191,16 +207,105 @@ fn names_and_types_are_those_of_the_published_schema() {
             .map(|(path, _)| format!("'{}' ", path.display()))
             .filter(|name| is_input(name))
             .collect();
-        let exit = folder.run(&format!("from {files} read {format} | enumerate n | where n < 600 or n % 200 == 0 | drop n | normalize ecs"));
+        let exit = folder.run(&format!("from {files} read {format} | enumerate n | where n < 600 or n % 200 == 0 | drop n | normalize {mapping}"));
         let before = events.len();
         events.extend(parse_lines(&exit.stdout));
-        assert!(events.len() > before && !exit.stderr.contains("normalize"), "{part}: {}", exit.stderr);
+        let warnings = exit.stderr.split("warning").filter(|warning| warning.contains("normalize"));
+        let unexpected =
+            warnings.filter(|warning| mapping == "ecs" || !warning.contains("no mapping")).count();
+        assert!(events.len() > before && unexpected == 0, "{part}: {}", exit.stderr);
     }
-    for (name, value) in events
-        .iter()
-        .flat_map(|event| event.as_object().unwrap())
-        .filter(|(name, _)| !ORIGINALS.contains(&name.as_str()))
-    {
-        check(name, value, &schema);
+    events
+}
+
+#[test]
+fn network_dns_and_http_events_get_their_ocsf_class() {
+    let wanted = [
+        json!({"/type_uid": 400106, "/action_id": 2, "/connection_info/protocol_num": 17, "/cloud/provider": "aws", "/unmapped/log_status": "OK"}),
+        json!({"/type_uid": 400102, "/connection_info/direction_id": 2, "/traffic/bytes_out": 60, "/traffic/bytes_in": 90, "/firewall_rule/name": "dns"}),
+        json!({"/type_uid": 400106, "/duration": 250, "/dst_endpoint/port": 53, "/metadata/product/name": "Zeek"}),
+        json!({"/type_uid": 400306, "/query/hostname": "a.example", "/answers/1/rdata": "203.0.113.9"}),
+        json!({"/class_uid": null}),
+        json!({"/class_uid": null}),
+        json!({"/type_uid": 400106, "/severity_id": 4, "/is_alert": true, "/message": "Odd query"}),
+        json!({"/type_uid": 400106, "/metadata/product/vendor_name": "Acme"}),
+        json!({"/class_uid": null}),
+        json!({"/type_uid": 400203, "/http_request/url/path": "/a", "/http_request/url/query_string": "b=1", "/http_response/code": 403}),
+        json!({"/class_uid": null}),
+        json!({"/type_uid": 400106, "/src_endpoint/ip": "192.0.2.1", "/traffic/packets": 1}),
+    ];
+    for ((stages, input, _), wanted) in sources().into_iter().zip(wanted) {
+        let run = |more: &str| Folder::new().feed(&[&format!("{stages} {more}")], input).ends(0, "");
+        let event = parse_lines(&run("| normalize ocsf")).remove(0);
+        for (pointer, value) in wanted.as_object().unwrap() {
+            assert_eq!(event.pointer(pointer).unwrap_or_default(), value, "{pointer} of {event}");
+        }
+        match event["class_uid"] {
+            Value::Null => assert_eq!(run("| normalize ocsf"), run("")),
+            _ => assert_eq!(event["time"], 1_769_934_600_000_i64),
+        }
+        assert_eq!(run("| normalize ocsf | normalize ocsf"), run("| normalize ocsf"));
+    }
+}
+
+fn check_ocsf(object: &Value, definition: &Value, schema: &Value, profiles: &[Value]) {
+    let is_in_use =
+        |attribute: &Value| attribute["profile"].is_null() || profiles.contains(&attribute["profile"]);
+    for (name, attribute) in definition["attributes"].as_object().unwrap() {
+        assert!(
+            attribute["requirement"] != "required" || !is_in_use(attribute) || object.get(name).is_some(),
+            "{object} lacks {name}"
+        );
+    }
+    let one_of = definition["constraints"]["at_least_one"].as_array();
+    assert!(
+        one_of.is_none_or(|names| names.iter().any(|name| object.get(name.as_str().unwrap()).is_some())),
+        "{object} lacks one of {one_of:?}"
+    );
+    for (name, value) in object.as_object().unwrap().iter().filter(|(name, _)| *name != "unmapped") {
+        let attribute = &definition["attributes"][name];
+        assert!(
+            attribute.is_object() && is_in_use(attribute) && attribute["deprecated"].is_null(),
+            "{name} does not belong in {object}"
+        );
+        assert_eq!(value.is_array(), attribute["is_array"] == true, "{name} is {value}");
+        for item in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
+            let kind = attribute["object_type"].as_str().or(attribute["type"].as_str()).unwrap();
+            let fits = match kind {
+                _ if schema["objects"][kind].is_object() => {
+                    (check_ocsf(item, &schema["objects"][kind], schema, profiles), true).1
+                }
+                "integer_t" | "long_t" | "timestamp_t" | "port_t" => item.is_i64(),
+                "boolean_t" => item.is_boolean(),
+                "ip_t" => item.as_str().is_some_and(|text| text.parse::<std::net::IpAddr>().is_ok()),
+                _ => item.is_string(),
+            };
+            let is_listed = attribute["enum"]
+                .as_object()
+                .is_none_or(|values| values.contains_key(item.to_string().trim_matches('"')));
+            assert!(fits && is_listed, "{name} is {item}, which is no {kind} of the schema's, in {object}");
+        }
+    }
+}
+
+#[test]
+fn ocsf_events_are_valid_by_the_published_schema() {
+    let Some(corpus) = std::env::var("WEIR_CORPUS").ok() else { return };
+    let schema: Value = serde_json::from_slice(
+        &std::fs::read(format!("{corpus}/schema/ocsf-1.5.0-network-dns-http.json")).unwrap(),
+    )
+    .unwrap();
+    let events = all_sources("ocsf");
+    for class in schema["classes"].as_object().unwrap().values() {
+        let own = Vec::from_iter(events.iter().filter(|event| event["class_uid"] == class["uid"]));
+        assert!(own.len() > 100, "{}", class["name"]);
+        own.iter().for_each(|event| {
+            check_ocsf(
+                event,
+                class,
+                &schema,
+                event["metadata"]["profiles"].as_array().map_or(&[], Vec::as_slice),
+            )
+        });
     }
 }

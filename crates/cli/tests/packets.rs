@@ -199,3 +199,90 @@ fn file_headers_restore_the_same_bytes() {
         .feed(&["to mixed.pcap"], as_event(1, b"a") + &as_event(101, b"b") + "{}")
         .ends(3, "2 records rejected");
 }
+
+#[test]
+fn dns_tls_and_http_fields_agree_with_tshark() {
+    const FIELDS: [(&str, &str); 8] = [
+        ("dns.qry.name", "dns.questions.map(one => one.name)"),
+        ("dns.a", r#"dns.answers.filter(one => one.type == "A").map(one => one.data)"#),
+        ("dns.cname", r#"dns.answers.filter(one => one.type == "CNAME").map(one => one.data)"#),
+        ("dns.count.answers", "[length(dns.answers)]"),
+        ("tls.handshake.extensions_server_name", "[tls.server_name]"),
+        ("http.request.method", "[http.method]"),
+        ("http.request.uri", "[http.uri]"),
+        ("http.request.version", r#"[f"HTTP/{http.version}" if http.version != null else null]"#),
+    ];
+    let (folder, mut filled) = (crate::support::binary::Folder::new(), [0; FIELDS.len()]);
+    let captures = std::env::var("WEIR_CORPUS").into_iter().flat_map(|corpus| {
+        [
+            "wikipedia",
+            "ech",
+            "vxlan-encapsulated-http",
+            "mixed-vlan-mpls",
+            "irc-starttls",
+            "gre-sample",
+            "community-id/udp",
+            "community-id/tcp",
+        ]
+        .map(|name| format!("{corpus}/pcap/{name}.pcap"))
+    });
+    let hello = r#"import base64, json, ssl, struct
+out = ssl.MemoryBIO()
+try: ssl.create_default_context().wrap_bio(ssl.MemoryBIO(), out, server_hostname='a.example').do_handshake()
+except ssl.SSLWantReadError: hello = out.read()
+packet = struct.pack('!BxH5xB2x8xHH8xBB6x', 0x45, 40 + len(hello), 6, 50000, 443, 0x50, 0x18) + hello
+print(json.dumps({'linktype': 101, 'timestamp': 1, 'data': base64.b64encode(packet).decode()}))"#;
+    folder.feed(&["to hello.pcap"], folder.command("python3", &["-c", hello]).output().unwrap().stdout).ok();
+    for capture in captures.chain(["hello.pcap".into()]) {
+        let mut tshark = folder.command(
+            "tshark",
+            &[
+                "-n",
+                "--disable-protocol",
+                "icmp",
+                "-o",
+                "tcp.desegment_tcp_streams:false",
+                "-o",
+                "tcp.analyze_sequence_numbers:false",
+                "-T",
+                "fields",
+                "-r",
+                &capture,
+            ],
+        );
+        tshark.args(FIELDS.iter().flat_map(|(name, _)| ["-e", name]));
+        let Some(theirs) =
+            tshark.output().ok().or_else(|| crate::support::services::skip("tshark is not installed"))
+        else {
+            return;
+        };
+        let cells =
+            Vec::from_iter(FIELDS.map(|(_, ours)| format!(r#"compact({ours} ?? []).join(",") ?? """#)))
+                .join(", ");
+        let ours = folder
+            .run(&format!(
+                "from '{capture}' | decapsulate | set this = inner ?? this | select cells = [{cells}]"
+            ))
+            .ends(0, "");
+        let (ours, theirs) = (crate::support::parse_lines(&ours), String::from_utf8(theirs.stdout).unwrap());
+        assert_eq!(ours.len(), theirs.lines().count());
+        // The first form of HTTP has no version, and cannot be told from other text.
+        for (ours, theirs) in
+            ours.iter().zip(theirs.lines()).filter(|(_, theirs)| !theirs.ends_with("GET\t/\t"))
+        {
+            for (column, theirs) in theirs.split('\t').enumerate() {
+                let ours = ours["cells"][column].as_str().unwrap();
+                // tshark also lists the addresses of the sections after the answers.
+                // And it shows a version that is cut off.
+                assert!(
+                    theirs == ours
+                        || (column == 1 && theirs.starts_with(ours))
+                        || (column == 7 && ours.is_empty() && theirs.len() < 8),
+                    "{capture}: {ours} is not {theirs}"
+                );
+                filled[column] += usize::from(!ours.is_empty());
+            }
+        }
+    }
+    assert!(filled.iter().all(|count| *count > 0) || std::env::var("WEIR_CORPUS").is_err(), "{filled:?}");
+}

@@ -51,11 +51,23 @@ fn every_part_has_a_summary_and_examples_that_run() {
         assert!(has_summary && has_example, "the {kind} {name} lacks a summary or an example");
         let folder = Folder::new();
         std::os::unix::fs::symlink(project().join("examples/modules"), folder.path("modules")).unwrap();
+        std::os::unix::fs::symlink(project().join("examples"), folder.path("examples")).unwrap();
         remote.iter().for_each(|pipeline| _ = folder.feed(&["check", pipeline], "").ok());
         for Example { pipeline, input, output } in examples {
             assert_eq!(folder.feed(&[pipeline], line(input)).ends(0, ""), line(output), "{pipeline}");
         }
         assert!(folder.feed(&["help", name], "").ok().contains("Examples:"));
+    }
+}
+
+#[test]
+fn the_examples_of_other_crates_functions_hold() {
+    let folder = Folder::new();
+    std::os::unix::fs::symlink(project().join("examples"), folder.path("examples")).unwrap();
+    for (call, result) in
+        [weir_packets::FUNCTIONS, weir_enrich::FUNCTIONS].concat().iter().flat_map(|def| def.examples)
+    {
+        assert_eq!(folder.feed(&[&format!("select v = {call}")], "{}").ok(), format!("{{\"v\":{result}}}\n"));
     }
 }
 
@@ -84,7 +96,8 @@ fn the_engine_and_the_components_meet_only_in_the_api() {
             "syntax" => &["value"],
             "api" => &["value", "syntax", "derive"],
             "aws" => &["api", "cloud", "database", "net"],
-            "columnar" | "engine" | "index" => &["api", "database"],
+            "columnar" | "engine" | "enrich" | "index" => &["api", "database"],
+            "sigma" => &["api", "streams"],
             "monitoring" => &["api", "index", "net", "wire"],
             "node" => &["api", "convert", "engine", "index", "net", "topic"],
             "convert" | "net" | "database" | "topic" => &["api"],

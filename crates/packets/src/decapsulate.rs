@@ -5,9 +5,9 @@ use weir_api::{
     Transform, Value,
 };
 
-use crate::community_id;
 use crate::layers::{ICMP, ICMP6, Layers, SCTP, TCP, UDP};
 use crate::packet::{self, Packet};
+use crate::{applications, community_id};
 
 const SCHEMA: &str = "weir.packet";
 const MAX_TUNNELS: usize = 8;
@@ -26,6 +26,10 @@ pub fn definition() -> OperatorDef {
 /// them: `ether` (`src`, `dst`, `type`), `vlan` (`outer`, `inner`, and `ids` for more than two tags), `mpls`
 /// (`labels`), `ip` (`src`, `dst`, `type`), `fragment` (`id`, `offset`, `more`), `tcp`, `udp` or `sctp`
 /// (`src_port`, `dst_port`), `icmp` (`type`, `code`; also for ICMPv6) and `community_id`.
+///
+/// What begins in the packet adds `dns` (`id`, `response`, `rcode`, `questions` with `name` and `type`, and `answers`
+/// with `name`, `type`, `ttl` and `data`; on ports 53, 5353 and 5355), `tls` (`server_name`, of a client's hello) or
+/// `http` (`method`, `uri`, `version`, of an HTTP/1 request). TCP streams are not put together.
 ///
 /// VXLAN, Geneve, GRE and IP in IP add `tunnel` (`type`, `id`) and `inner`, which has the same fields, up to
 /// eight deep. An unknown or short layer keeps those before it. Fragments are not put together, so only the
@@ -49,7 +53,7 @@ macro_rules! names {
 
 names! {
     Ether = "ether", Vlan = "vlan", Mpls = "mpls", Ip = "ip", Fragment = "fragment", Tcp = "tcp", Udp = "udp", Sctp = "sctp",
-    Icmp = "icmp", CommunityId = "community_id", Tunnel = "tunnel", Inner = "inner", Pcap = "pcap", Src = "src", Dst = "dst",
+    Icmp = "icmp", CommunityId = "community_id", Tunnel = "tunnel", Inner = "inner", Pcap = "pcap", Dns = "dns", Tls = "tls", Http = "http", Src = "src", Dst = "dst",
     Type = "type", Outer = "outer", Ids = "ids", Labels = "labels", Id = "id", Offset = "offset", More = "more",
     SrcPort = "src_port", DstPort = "dst_port", Code = "code"
 }
@@ -164,6 +168,23 @@ impl<'a> Builder<'a> {
                     Value::Text(community_id::compute(addresses, protocol, layers.ports, 0, self.arena))
                 );
             }
+        }
+        let is_wanted = |name: Name| self.wanted >> name as u32 & 1 == 1;
+        if (is_wanted(Dns) || is_wanted(Tls) || is_wanted(Http))
+            && let Some(((payload, ports), (_, protocol))) = layers.payload().zip(layers.ports).zip(layers.ip)
+        {
+            let is_tcp = protocol == TCP;
+            let mut add = |name, read: &dyn Fn() -> Option<Record<'a>>| {
+                fields.extend(
+                    is_wanted(name)
+                        .then(read)
+                        .flatten()
+                        .map(|record| self.field((name, Value::Record(record)))),
+                )
+            };
+            add(Dns, &|| applications::dns(payload, ports, is_tcp, self.arena));
+            add(Tls, &|| is_tcp.then(|| applications::tls(payload, self.arena))?);
+            add(Http, &|| is_tcp.then(|| applications::http(payload, self.arena))?);
         }
         if let Some(tunnel) = layers.tunnel {
             add!(

@@ -30,6 +30,8 @@ pub struct Layers<'p> {
     pub fragment: Option<Fragment>,
     /// Or for ICMP, the type and the code.
     pub ports: Option<[u16; 2]>,
+    /// Of TCP or UDP, with its header.
+    pub segment: &'p [u8],
     pub tunnel: Option<Tunnel<'p>>,
 }
 
@@ -85,6 +87,16 @@ impl<'p> Layers<'p> {
             layers.network(ether_type, payload);
         }
         layers
+    }
+
+    /// What TCP or UDP carries.
+    pub fn payload(&self) -> Option<&'p [u8]> {
+        let header = match self.ip?.1 {
+            TCP => Some(usize::from(self.segment.get(12)? >> 4) * 4).filter(|&length| length >= 20)?,
+            UDP => 8,
+            _ => return None,
+        };
+        self.segment.get(header..).filter(|payload| !payload.is_empty())
     }
 
     fn network(&mut self, mut ether_type: u16, mut rest: &'p [u8]) -> Option<()> {
@@ -165,6 +177,7 @@ impl<'p> Layers<'p> {
             ICMP | ICMP6 => Some(segment.first_chunk::<2>()?.map(u16::from)),
             _ => None,
         };
+        self.segment = segment;
         let tunnel = |kind, id, ether_type, start: usize| {
             Some(Tunnel { kind, id, ether_type, payload: segment.get(start..)? })
         };

@@ -1,5 +1,6 @@
 //! Packet captures, and the layers inside packets.
 
+mod applications;
 mod community_id;
 mod decapsulate;
 mod layers;

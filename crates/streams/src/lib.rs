@@ -11,6 +11,7 @@ mod rules;
 mod stream;
 mod window;
 
+pub use clock::{Clock, FAR, Micros, NEVER, NO_TIME, SECOND, Timing, as_value, micros, time_of};
 use weir_api::OperatorDef;
 
 pub fn operators() -> Vec<OperatorDef> {

@@ -221,7 +221,7 @@ fn is_quiet(object: &Object) -> bool {
 
 /// Linux grants a read lease only on a file that no one has open for writing, and only to its owner or root.
 #[cfg(target_os = "linux")]
-fn is_written(file: &File) -> Option<bool> {
+pub fn is_written(file: &File) -> Option<bool> {
     const F_SETSIG: libc::c_int = 10;
     // SAFETY: the descriptor is open, and these commands take a plain integer.
     let control = |command, value: libc::c_int| unsafe {
@@ -235,6 +235,6 @@ fn is_written(file: &File) -> Option<bool> {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn is_written(_: &File) -> Option<bool> {
+pub fn is_written(_: &File) -> Option<bool> {
     None
 }

@@ -4,10 +4,11 @@ use std::fs::File;
 use std::time::Duration;
 
 use weir_api::{
-    Content, Diagnostic, Fault, Follow, Following, FromWord, Inlet, Options, Result, Source, SourceFacts,
+    Content, Diagnostic, Fault, Follow, Following, FromWord, Inlet, Listing, Options, Result, Source,
+    SourceFacts,
 };
 
-use super::follow::Files;
+use super::follow::{Files, is_written};
 use super::listing::{list, unreadable};
 use super::plain_path;
 
@@ -74,7 +75,20 @@ fn is_pipe(path: &str) -> bool {
     std::fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
 }
 
+impl FileSource {
+    fn list(&self) -> Result<Vec<std::path::PathBuf>> {
+        Ok(self.paths.iter().map(|path| list(path)).collect::<Result<Vec<_>>>()?.concat())
+    }
+}
+
 impl Source for FileSource {
+    fn files(&self) -> Option<Result<Listing>> {
+        let has_writer = |path: &std::path::PathBuf| {
+            path.is_file() && File::open(path).is_ok_and(|file| is_written(&file) == Some(true))
+        };
+        Some(self.list().map(|paths| Listing { is_in_flux: paths.iter().any(has_writer), paths }))
+    }
+
     fn facts(&self) -> SourceFacts {
         let has_pipe = self.paths.iter().any(|path| is_pipe(path));
         let once = SourceFacts { endless: false, may_trickle: has_pipe, replayable: !has_pipe };
@@ -89,7 +103,7 @@ impl Source for FileSource {
         if self.following.is_some() {
             return inlet.fetch(&Files::new(&self.paths));
         }
-        let files = self.paths.iter().map(|path| list(path)).collect::<Result<Vec<_>>>()?.concat();
+        let files = self.list()?;
         inlet.expect(
             files.len(),
             files.iter().filter_map(|path| path.metadata().ok()).map(|metadata| metadata.len()).sum(),

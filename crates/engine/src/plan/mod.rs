@@ -14,8 +14,8 @@ use std::sync::Arc;
 pub use bridge::Bridge;
 pub use split::SinkFacts;
 use weir_api::{
-    AnyOperator, CodecDef, Demand, Expr, Fields, Reader, Registry, Result, Secrets, Source, SourceFacts,
-    Span, Target, Transform, Watch, Writer,
+    AnyOperator, Block, CodecDef, Compiled, Demand, Expr, Fields, Reader, Registry, Result, Secrets, Source,
+    SourceFacts, Span, Stage, Step, Target, Transform, Watch, Writer,
 };
 
 use crate::Settings;
@@ -28,6 +28,7 @@ pub struct Plan {
     pub(crate) segments: Vec<Segment>,
     pub(crate) stages: Vec<StageInfo>,
     pub(crate) watches: Vec<Arc<Watch>>,
+    pub(crate) references: Vec<(std::sync::Weak<dyn weir_api::Reference>, Span)>,
     /// The run goes on until it is stopped.
     pub(crate) endless: bool,
     reads_schema: bool,
@@ -132,7 +133,31 @@ impl Plan {
     }
 
     fn of_any_ends(text: &str, registry: Arc<Registry>, secrets: Arc<Secrets>) -> Result<Self> {
-        let compiled = weir_api::compile(text, &registry, &secrets)?;
+        Self::of_compiled(weir_api::compile(text, &registry, &secrets)?, text, registry, secrets)
+    }
+
+    /// For a pipeline that has no text.
+    pub(crate) fn of_steps(
+        steps: impl IntoIterator<Item = Step>,
+        registry: Arc<Registry>,
+        secrets: Arc<Secrets>,
+    ) -> Result<Self> {
+        let stages =
+            steps.into_iter().map(|step| Stage { step, name: "the table".into(), span: Span::default() });
+        Self::of_compiled(
+            Compiled { block: Block(stages.collect()), ..Compiled::default() },
+            "",
+            registry,
+            secrets,
+        )
+    }
+
+    fn of_compiled(
+        compiled: Compiled,
+        text: &str,
+        registry: Arc<Registry>,
+        secrets: Arc<Secrets>,
+    ) -> Result<Self> {
         let (segments, stages, endless) = build::plan(compiled.block, &secrets.blank(text), &registry)?;
         let mut without_source = secrets.blank(text);
         let source = stages[0].span.range();
@@ -146,6 +171,7 @@ impl Plan {
             segments,
             stages,
             watches: compiled.watches,
+            references: compiled.references,
             reads_schema: compiled.reads_schema,
             expansions: compiled.expansions,
             files: compiled.files,

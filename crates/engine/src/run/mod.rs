@@ -1,6 +1,7 @@
 //! A run: starting a plan's threads, and what it reports.
 
 mod conclude;
+mod references;
 mod shared;
 mod watch;
 
@@ -68,11 +69,16 @@ pub fn run(mut plan: Plan, settings: Settings, progress: impl FnMut(Progress)) -
     }
     let (endings, ended) = mpsc::channel();
     let overseer = Arc::new(SinkOverseer::default());
-    let shared = match Shared::new(plan, settings, endings, overseer.clone()) {
-        Ok(mut shared) => Arc::new_cyclic(|itself| {
-            shared.itself = itself.clone();
-            shared
-        }),
+    let opened = references::Library::open(&plan, &settings)
+        .and_then(|library| Ok((library, Shared::new(plan, settings, endings, overseer.clone())?)));
+    let (library, shared) = match opened {
+        Ok((library, mut shared)) => (
+            library,
+            Arc::new_cyclic(|itself| {
+                shared.itself = itself.clone();
+                shared
+            }),
+        ),
         Err(error) => {
             return Report {
                 ending: Err(error),
@@ -86,7 +92,9 @@ pub fn run(mut plan: Plan, settings: Settings, progress: impl FnMut(Progress)) -
     };
     overseer.0.get_or_init(|| Arc::downgrade(&shared));
     shared.settings.clock.iter().for_each(|clock| clock.attach(&shared));
-    let ending = start(&shared).and_then(|()| shared.watch(&ended, progress));
+    let ending = start(&shared)
+        .and_then(|()| library.keep_current(&shared))
+        .and_then(|()| shared.watch(&ended, progress));
     shared.conclude(ending, Remains(ended))
 }
 

@@ -1,6 +1,7 @@
 //! IP addresses and subnets.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::sync::LazyLock;
 
 use weir_api::{Arena, ArenaString, FunctionDef, IpNet, Number, Stop, Value, function};
 
@@ -11,6 +12,7 @@ pub static ALL: &[&FunctionDef] = &[
     &IS_IPV4,
     &IS_IPV6,
     &IS_PRIVATE,
+    &IS_PUBLIC,
     &IS_LOOPBACK,
     &IS_LINK_LOCAL,
     &IS_MULTICAST,
@@ -48,6 +50,25 @@ fn is_private(address: IpAddr) -> bool {
         IpAddr::V4(address) => address.is_private(),
         IpAddr::V6(address) => address.is_unique_local(),
     }
+}
+
+/// The blocks that IANA marks as not globally reachable, and multicast. Of IPv6, only 2000::/3 is given out.
+static RESERVED: LazyLock<[Vec<IpNet>; 2]> = LazyLock::new(|| {
+    let reserved = "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 192.0.2.0/24 \
+        192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 224.0.0.0/3 ::/3 4000::/2 8000::/1 2001::/23 \
+        2001:db8::/32 3fff::/20";
+    let excepted = "192.0.0.9/32 192.0.0.10/32 64:ff9b::/96 2001:1::1/128 2001:1::2/128 2001:3::/32 2001:4:112::/48 \
+        2001:20::/28 2001:30::/28";
+    [reserved, excepted].map(|blocks| blocks.split(' ').flat_map(str::parse).collect())
+});
+
+/// Tells whether an address can be reached over the internet.
+///
+/// Private, shared, loopback, link-local, multicast, documentation and other reserved addresses cannot.
+#[function(example("is_public(9.9.9.9)", "true"), example("is_public(100.64.0.1)", "false"))]
+fn is_public(address: IpAddr) -> bool {
+    let is_in = |blocks: &[IpNet]| blocks.iter().any(|block| block.contains(&address));
+    !is_in(&RESERVED[0]) || is_in(&RESERVED[1])
 }
 
 /// Tells whether an address is in 127.0.0.0/8 or is ::1.

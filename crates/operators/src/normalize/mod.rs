@@ -7,8 +7,11 @@ use weir_api::{
 };
 
 /// Each mapping's name, its text, and a field that every event it has mapped has.
-pub const MAPPINGS: [(&str, &str, &str); 2] =
-    [("ecs", include_str!("ecs.weir"), "ecs"), ("furnace", include_str!("furnace.weir"), "network")];
+pub const MAPPINGS: [(&str, &str, &str); 3] = [
+    ("ecs", include_str!("ecs.weir"), "ecs"),
+    ("ocsf", include_str!("ocsf.weir"), "class_uid"),
+    ("furnace", include_str!("furnace.weir"), "network"),
+];
 
 pub fn definition() -> OperatorDef {
     OperatorDef::new("normalize", |Normalize { mapping }| {
@@ -32,13 +35,15 @@ pub fn definition() -> OperatorDef {
 /// `ecs` is the Elastic Common Schema. It covers Azure and AWS flow logs, Zeek, Suricata, syslog, CEF, access
 /// logs, CloudTrail and packets. The original event is kept whole under its source's name, such as `zeek`,
 /// and `event.severity` is on one scale: 1 for information, 21 low, 47 medium, 73 high and 99 critical.
+/// `ocsf` gives the Network, DNS and HTTP Activity of the Open Cybersecurity Schema Framework 1.5. It covers the flow
+/// logs, Zeek, Suricata, CEF with addresses, access logs and packets, and keeps the original under `unmapped`.
 /// `furnace` gives flow logs and packets the names that Furnace modules expect, with the original under `tag`.
 ///
 /// An event from any other source passes on unchanged, with a counted warning. To adapt a mapping, print it
 /// with `show mappings | where name == "ecs" | select text | write lines`, and run your copy with `weir -f`.
 #[derive(Options)]
 struct Normalize {
-    /// `ecs` or `furnace`.
+    /// `ecs`, `ocsf` or `furnace`.
     #[option(positional)]
     mapping: Mapping,
 }
