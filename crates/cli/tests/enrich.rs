@@ -143,9 +143,12 @@ fn a_changed_file_takes_over_only_when_it_is_whole() {
     comes_to_find(&weir, &mut stdin, "first");
     folder.write("t.json", "{\"k\":\"a\",\"v\":\"broken\"}\n{\"k\"");
     weir.says("going on with what was read before");
+    folder.write("t.json", "");
+    weir.says("the table's file is empty");
     let mut slow = std::fs::File::create(folder.path("t.json")).unwrap();
+    slow.write_all(b"{\"k\":\"b\"}\n").unwrap();
     for _ in 0..30 {
-        slow.write_all(b"").and(stdin.write_all(b"{\"k\":\"a\"}\n")).unwrap();
+        stdin.write_all(b"{\"k\":\"a\"}\n").unwrap();
         std::thread::sleep(std::time::Duration::from_millis(50));
     }
     slow.write_all(br#"{"k":"a","v":"second"}"#).unwrap();
@@ -269,10 +272,7 @@ fn functions_name_things() {
     let text = "00-1B-C5   (hex)\t\tAuthority\r\n001BC5     (base 16)\t\tAuthority\r\n\t\tA street\r\n\r\n\
         00-1B-C5   (hex)\t\tSmall\r\n003000-003FFF     (base 16)\t\tSmall\r\n";
     let folder = with_table("oui.txt", text);
-    folder.write(
-        "oui.csv",
-        "Registry,Assignment,Organization Name\nMA-L,001BC5,\"Acme, Inc.\"\nMA-M,001BC50,Medium\n",
-    );
+    folder.write("oui.csv", "Organization Name;Assignment\n\"Acme, Inc.\";001BC5\nMedium; 001BC50\n");
     let key = r#""1522178d33a4cf80130a5b1649907d10d8988f837979652762574c2d2a842202""#;
     for (call, wanted) in [
         (r#"["00:1b:c5:00:30:01", "001B.C500.4001", "00-1B-C6-00-00-00"].map(mac => mac_vendor(mac, "oui.txt"))"#.to_owned(), json!(["Small", "Authority", null])),

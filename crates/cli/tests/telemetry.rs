@@ -164,6 +164,29 @@ fn vmagent_writes_to_weir() {
     );
 }
 
+#[test]
+fn a_native_histogram_keeps_its_buckets() {
+    let (folder, port) = (Folder::new(), free_port());
+    let running = folder.listen("tcp", port, &format!("from prometheus :{port} | drop time"));
+    let field = |number: u8, content: &[u8]| [&[number << 3 | 2, content.len() as u8], content].concat();
+    // A count of 3 and the schema -1; one span from 1, of two buckets; their deltas 2 and -1; the time.
+    let histogram =
+        [&[0x08, 3, 0x20, 1][..], &field(11, &[0x08, 2, 0x10, 2]), &field(12, &[4, 1]), &[0x78, 1]].concat();
+    let request = field(
+        1,
+        &[field(1, &[field(1, b"__name__"), field(2, b"h")].concat()), field(4, &histogram)].concat(),
+    );
+    // Snappy's form for one short literal.
+    assert_eq!(
+        post(port, "/", &[], [&[request.len() as u8, (request.len() as u8 - 1) << 2][..], &request].concat())
+            .0,
+        204
+    );
+    let histogram = &parse_lines(&running.stop().ok())[0]["histogram"];
+    let found = ["count", "schema", "positive_spans", "positive_deltas"].map(|name| &histogram[name]);
+    assert_eq!(json!(found), json!([3, -1, [{"offset": 1, "length": 2}], [2, -1]]));
+}
+
 /// It would end a tag, a field and a line.
 const AWKWARD: &str = "a,b=c \"d\\,e\nevil v=1";
 

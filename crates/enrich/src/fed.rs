@@ -17,11 +17,13 @@ use crate::table::{Rows, Shaping, Table};
 
 const FILE: &str = "tables.sqlite";
 /// Each change has a higher `number` than any before it. `expires` is in microseconds since 1970.
+/// `pruned` has the highest number of the rows that were deleted for having expired.
 const MIGRATIONS: &[&str] = &["
     CREATE TABLE rows (
         number INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL, key BLOB NOT NULL,
         expires INTEGER NOT NULL, row BLOB NOT NULL, UNIQUE (name, key));
-    CREATE INDEX rows_by_expiry ON rows (expires)"];
+    CREATE INDEX rows_by_expiry ON rows (expires);
+    CREATE TABLE pruned AS SELECT 0 AS number"];
 const LIMITS: Limits =
     Limits { messages: 20_000, bytes: 4 << 20, age: Duration::from_millis(100), largest: MAX_RECORD };
 
@@ -52,13 +54,14 @@ fn failure(error: rusqlite::Error) -> Diagnostic {
     Diagnostic::error(format!("cannot use {FILE}: {error}"))
 }
 
-/// Visits the key, expiry and JSON of each row that stands, if its change came after `since`. Returns the last change.
+/// Visits the key, expiry and JSON of each row whose change came after `since`, and returns the last change. From 0
+/// on, those that have expired are left out, as they replace nothing.
 fn visit<E: From<Diagnostic>>(
     database: &Connection,
     (name, since): (&str, i64),
     mut visit: impl FnMut(&[u8], i64, &[u8]) -> Result<(), E>,
 ) -> Result<i64, E> {
-    let query = "SELECT number, name = ?1 AND expires > ?3, key, expires, row FROM rows WHERE number > ?2 ORDER BY number";
+    let query = "SELECT number, name = ?1 AND (expires > ?3 OR ?2 > 0), key, expires, row FROM rows WHERE number > ?2 ORDER BY number";
     let mut statement = database.prepare_cached(query).map_err(failure)?;
     let (mut rows, mut last) =
         (statement.query((name, since, time::now().as_microsecond())).map_err(failure)?, since);
@@ -152,6 +155,7 @@ impl Feeder {
         let now = time::now().as_microsecond();
         let life = self.ttl.and_then(|ttl| ttl.as_micros().try_into().ok()).unwrap_or(i64::MAX);
         let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        transaction.prepare_cached("UPDATE pruned SET number = max(number, (SELECT coalesce(max(+number), 0) FROM rows WHERE expires <= ?))")?.execute([now])?;
         transaction.prepare_cached("DELETE FROM rows WHERE expires <= ?")?.execute([now])?;
         let mut insert =
             transaction.prepare_cached("INSERT OR REPLACE INTO rows VALUES (NULL, ?, ?, ?, ?)")?;
@@ -219,11 +223,15 @@ impl Mirror {
     fn catch_up(&self, copy: &mut Replica, budget: usize) -> Result<()> {
         let (database, mut arena) = (self.database.0.lock(), Arena::new());
         let Some(database) = database.as_ref() else { return Ok(()) };
-        let is_new = copy.room == 0;
+        let snapshot = database.unchecked_transaction().map_err(failure)?;
+        let pruned: i64 =
+            snapshot.query_row("SELECT number FROM pruned", [], |row| row.get(0)).map_err(failure)?;
+        // A row that it has not seen may have replaced one that it has.
+        let is_new = copy.room == 0 || copy.until < pruned;
         if is_new {
             *copy = Replica { table: Table::new(self.shaping.is_by_suffix, true), ..Replica::default() };
         }
-        copy.until = visit(database, (&self.name, copy.until), |key, expires, row| {
+        copy.until = visit(&snapshot, (&self.name, copy.until), |key, expires, row| {
             let mut rows = Rows::default();
             let (key, row) =
                 std::str::from_utf8(key).ok().zip(std::str::from_utf8(row).ok()).ok_or_else(damaged)?;
@@ -232,7 +240,8 @@ impl Mirror {
             arena.reset();
             copy.room = copy.room.saturating_sub(1);
             copy.table.add(&rows, expires, budget)
-        })?;
+        })?
+        .max(pruned);
         if is_new {
             copy.room = copy.table.len().max(10_000);
         }

@@ -45,6 +45,12 @@ impl Loaded {
         }
     }
 
+    /// As a download that has failed leaves its file.
+    fn is_blank(&self) -> bool {
+        let is_blank = |path: &std::path::PathBuf| path.metadata().is_ok_and(|file| file.len() == 0);
+        self.source.files().and_then(Result::ok).is_some_and(|files| files.paths.iter().all(is_blank))
+    }
+
     fn read(&self, run: &dyn Librarian) -> Result<Table> {
         let filled = Arc::new(Mutex::new((Table::new(self.shaping.is_by_suffix, false), 0)));
         let (columns, shaping) = (self.columns.clone(), self.shaping.clone());
@@ -53,7 +59,13 @@ impl Loaded {
         match std::mem::take(&mut *filled.lock()) {
             (table, 1..) if table.len() == 0 => Err(Diagnostic::error("no row of the table has a key")
                 .help("name the field that holds the keys with `--column`")),
+            (table, 0) if table.len() == 0 && self.table.read().len() > 0 && self.is_blank() => {
+                Err(Diagnostic::error("the table's file is empty"))
+            }
             (table, keyless) => {
+                if table.len() == 0 {
+                    run.warn(Diagnostic::warning("the table has no rows"));
+                }
                 if keyless > 0 {
                     run.warn(Diagnostic::warning(format!(
                         "{keyless} of the table's rows have no key, and match nothing"

@@ -16,8 +16,11 @@ impl Prepare for Vendors {
         let Literal::Value(Value::Text(path)) = literal else { return Err("expected a file's path".into()) };
         let bytes = std::fs::read(path).map_err(|error| format!("cannot read {path}: {error}"))?;
         let text = String::from_utf8_lossy(&bytes);
-        let vendors: HashMap<_, _> =
-            if text.contains("(base 16)") { of_text(&text).collect() } else { of_csv(&text).collect() };
+        let vendors: HashMap<_, _> = if text.contains("(base 16)") {
+            of_text(&text).collect()
+        } else {
+            of_csv(&text).unwrap_or_default()
+        };
         match vendors.is_empty() {
             true => Err(format!("{path} is none of the IEEE's listings, such as oui.csv or oui.txt")),
             false => Ok(Self(vendors)),
@@ -30,13 +33,21 @@ fn block(digits: &str, name: &str) -> Option<((usize, u64), String)> {
     Some(((digits.len(), value), name.trim().to_owned()))
 }
 
-fn of_csv(text: &str) -> impl Iterator<Item = ((usize, u64), String)> {
-    let rows = csv::ReaderBuilder::new()
+/// A spreadsheet may have saved it with another separator or order.
+fn of_csv(text: &str) -> Option<HashMap<(usize, u64), String>> {
+    let header = text.lines().find(|line| line.to_lowercase().contains("assignment"))?;
+    let separator = header.bytes().find(|byte| b",;\t".contains(byte))?;
+    let place =
+        |name| header.to_lowercase().split(char::from(separator)).position(|column| column.contains(name));
+    let (digits, name) = (place("assignment")?, place("name")?);
+    let mut format = csv::ReaderBuilder::new();
+    let rows = format
+        .delimiter(separator)
         .flexible(true)
-        .has_headers(false)
+        .trim(csv::Trim::All)
         .from_reader(text.as_bytes())
         .into_records();
-    rows.filter_map(|row| row.ok().and_then(|row| block(row.get(1)?, row.get(2)?)))
+    Some(rows.filter_map(|row| row.ok().and_then(|row| block(row.get(digits)?, row.get(name)?))).collect())
 }
 
 /// A block has a line with its first six digits, and then one that repeats them or has the range of the other six.

@@ -14,16 +14,7 @@ pub const MAPPINGS: [(&str, &str, &str); 3] = [
 ];
 
 pub fn definition() -> OperatorDef {
-    OperatorDef::new("normalize", |Normalize { mapping }| {
-        Ok(mapping
-            .block
-            .0
-            .into_iter()
-            .map(|stage| stage.step)
-            .chain([Step::transform(mapping.check)])
-            .collect())
-    })
-    .example(
+    OperatorDef::new("normalize", |Normalize { mapping }| Ok(vec![Step::transform(mapping)])).example(
         "normalize ecs | select source, network",
         r#"{"_path":"conn","ts":1769860800.5,"id.orig_h":"192.0.2.1","id.orig_p":50000,"proto":"tcp"}"#,
         r#"{"source":{"ip":"192.0.2.1","port":50000},"network":{"transport":"tcp"}}"#,
@@ -48,9 +39,12 @@ struct Normalize {
     mapping: Mapping,
 }
 
+/// It is one stage, however many its text has.
 struct Mapping {
     block: Block,
-    check: Check,
+    /// An event that lacks it is from a source that the mapping does not know.
+    mark: Path,
+    span: Span,
 }
 
 impl FromArg for Mapping {
@@ -64,21 +58,50 @@ impl FromArg for Mapping {
                 Diagnostic::error(format!("there is no mapping named `{word}`"))
                     .help(format!("choose from {names}"))
             })?;
-        Ok(Self {
-            block: scope.embed(text, arg.span)?,
-            check: Check { mark: Path::new(&[mark]), span: arg.span },
-        })
+        Ok(Self { block: scope.embed(text, arg.span)?, mark: Path::new(&[mark]), span: arg.span })
     }
 }
 
-/// Counts the events that the mapping did not know.
-struct Check {
-    mark: Path,
-    span: Span,
+const SIMPLE: &str = "a mapping only branches, and gives one event for each";
+
+fn apply<'a>(block: &'a Block, events: &mut Events<'a>, cx: &'a Context) {
+    for stage in &block.0 {
+        match &stage.step {
+            _ if events.is_empty() => {}
+            Step::Transform(transform) => transform.apply(events, cx),
+            Step::Branch { condition, then, otherwise } => {
+                let (sides, mut parts) = (
+                    Vec::from_iter(events.iter().map(|event| !condition.test(&cx.env(event)))),
+                    [Vec::new(), Vec::new()],
+                );
+                events.drain(..).zip(&sides).for_each(|(event, side)| parts[usize::from(*side)].push(event));
+                [then, otherwise]
+                    .into_iter()
+                    .zip(&mut parts)
+                    .for_each(|(block, part)| apply(block, part, cx));
+                let mut parts = parts.map(Vec::into_iter);
+                events.extend(sides.iter().map(|side| parts[usize::from(*side)].next().expect(SIMPLE)));
+            }
+            _ => unreachable!("{SIMPLE}"),
+        }
+    }
 }
 
-impl Transform for Check {
+fn needs(block: &Block, downstream: Demand) -> Demand {
+    block.0.iter().rfold(downstream, |downstream, stage| match &stage.step {
+        Step::Transform(transform) => transform.needs(downstream),
+        Step::Branch { condition, then, otherwise } => {
+            let [first, second] =
+                [then, otherwise].map(|block| needs(block, Demand::every(downstream.fields.clone())));
+            Demand::every(first.fields).reading([&second.fields, &condition.reads])
+        }
+        _ => unreachable!("{SIMPLE}"),
+    })
+}
+
+impl Transform for Mapping {
     fn apply<'a>(&'a self, events: &mut Events<'a>, cx: &'a Context) {
+        apply(&self.block, events, cx);
         for event in events.iter().filter(|event| self.mark.get(event.record, &cx.arena).is_none()) {
             cx.warn(self.span, "unmapped", || match event.schema {
                 "" => "an event is from no known source, so it passed on unchanged; `read FORMAT` names its source".into(),
@@ -89,6 +112,6 @@ impl Transform for Check {
 
     fn needs(&self, mut downstream: Demand) -> Demand {
         downstream.fields.add(&self.mark);
-        downstream
+        needs(&self.block, downstream)
     }
 }
