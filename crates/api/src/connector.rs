@@ -199,6 +199,8 @@ pub trait Inlet: Sync {
 pub struct Receipt {
     pub events: u64,
     pub rejected: u64,
+    /// Its bytes were passed on, and not read as events.
+    pub is_raw: bool,
     /// Where the first reject is, and why.
     pub reason: Option<String>,
 }

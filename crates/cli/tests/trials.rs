@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::support::binary::{Folder, SECRET};
 use crate::support::node::{Node, tell};
 use crate::support::services::free_port;
-use crate::support::{numbered, parse_lines, wait_until};
+use crate::support::{numbered, parse_lines, sorted, wait_until};
 
 /// Returns the status, and the body as it comes. HTTP/1.0 has no chunks.
 fn begin(node: &Node, path: &str, request: &Value, file: &[u8]) -> (u16, BufReader<TcpStream>) {
@@ -175,14 +175,19 @@ fn groups_of_letters_are_tried_replayed_and_discarded() {
     tell(port, "n=4\n");
     groups_of(6);
 
-    let request = json!({"pipeline": "read kv | to mended.json", "rejects": pairs});
+    folder.feed(&["to s/old.parquet"], numbered([0])).ok();
+    let request = json!({"pipeline": "read kv | fork { to old.parquet } | to mended.json", "rejects": pairs});
     assert_eq!(events(&node, request.clone(), b""), numbered(1..4));
     let no_sink = json!({"pipeline": "read kv", "rejects": pairs});
     assert_eq!(whole(&node, "rejects/replay", &no_sink, b"").0, 422);
+    let as_header = json!({"pipeline": "read csv | to mended.json", "rejects": pairs});
+    let told = whole(&node, "rejects/replay", &as_header, b"").1;
+    assert!(told.contains("are left as they are") && told.contains("\"replayed\":0"), "{told}");
     for replayed in [3, 0] {
         let end = parse_lines(&whole(&node, "rejects/replay", &request, b"").1).pop().unwrap();
         assert_eq!((&end["end"]["replayed"], &end["end"]["error"]), (&json!(replayed), &Value::Null));
         assert_eq!(folder.read("s/mended.json"), numbered(0..4));
+        assert_eq!(sorted(&folder.run("from s/old*.parquet").ok()), numbered(0..4));
     }
     assert_eq!(node.call("POST", "rejects/discard", &commas.to_string()).1, json!({"discarded": 2}));
     assert_eq!(groups_of(1)[0]["id"], groups[0]["id"]);

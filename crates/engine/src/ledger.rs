@@ -154,6 +154,7 @@ impl Ledger {
         if let Some((receipt, (_, read))) = receipt.as_mut().zip(entry.outcome.tallies.first()) {
             (receipt.events, receipt.rejected) =
                 (receipt.events + read.sent, receipt.rejected + read.rejected);
+            receipt.is_raw = entry.lane.iter().all(|(lane, _)| lane.reader.is_none());
         }
         let (mut counted, mut line) =
             (0, entry.lane.as_ref().map_or(0, |(lane, _)| lane.lines.load(Relaxed)) + 1);

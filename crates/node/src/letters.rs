@@ -11,8 +11,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use base64::Engine;
+use parking_lot::Mutex;
 use serde_json::Value;
-use weir_api::{Ack, Diagnostic, Fault, Inlet, Outcome, Result, Source, SourceFacts};
+use weir_api::{Ack, Diagnostic, Fault, Inlet, Outcome, Receipt, Result, Source, SourceFacts};
 use weir_engine::Reporter;
 
 use crate::stack::failed;
@@ -37,10 +38,10 @@ pub struct Letter<'l> {
     pub fields: Value,
 }
 
-/// The keys of some letters of one file.
-struct Bundle {
+/// The keys of some letters of one file, each with what has been made of it.
+struct Bundle<T> {
     file: PathBuf,
-    keys: Vec<String>,
+    keys: Vec<(String, T)>,
 }
 
 fn unreadable(path: &Path) -> impl Fn(io::Error) -> Diagnostic {
@@ -99,20 +100,20 @@ impl Letters {
         Ok(())
     }
 
-    /// Gives `settle` the letters that `take` has taken, some at a time.
-    fn in_bundles(
+    /// Gives `settle` the letters that `take` has made something of, some at a time.
+    fn in_bundles<T>(
         &self,
-        take: impl Fn(&Letter) -> Result<bool, Fault>,
-        mut settle: impl FnMut(Bundle) -> Result<(), Fault>,
+        take: impl Fn(&Letter) -> Result<Option<T>, Fault>,
+        mut settle: impl FnMut(Bundle<T>) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        let mut open: Option<Bundle> = None;
+        let mut open: Option<Bundle<T>> = None;
         self.each(&mut |letter| {
             let full = open.take_if(|bundle| bundle.file != letter.file || bundle.keys.len() == BUNDLE);
             full.map_or(Ok(()), &mut settle)?;
-            if take(&letter)? {
+            if let Some(made) = take(&letter)? {
                 let bundle =
                     open.get_or_insert_with(|| Bundle { file: letter.file.into(), keys: Vec::new() });
-                bundle.keys.push(letter.key());
+                bundle.keys.push((letter.key(), made));
             }
             Ok(())
         })?;
@@ -122,19 +123,20 @@ impl Letters {
     /// Returns how many there were.
     pub fn discard(&self) -> Result<usize> {
         let mut count = 0;
-        let settle = |bundle: Bundle| {
+        let settle = |bundle: Bundle<()>| {
             count += bundle.keys.len();
             Ok(bundle.note()?)
         };
-        self.in_bundles(|_| Ok(true), settle).map_err(Fault::into_error).map(|()| count)
+        self.in_bundles(|_| Ok(Some(())), settle).map_err(Fault::into_error).map(|()| count)
     }
 }
 
-impl Bundle {
+impl<T> Bundle<T> {
     fn note(&self) -> Result<()> {
         let path = record_of(&self.file);
+        let lines: String = self.keys.iter().flat_map(|(key, _)| [key, "\n"]).collect();
         let noted = File::options().append(true).create(true).open(&path).and_then(|mut record| {
-            record.write_all(format!("{}\n", self.keys.join("\n")).as_bytes())?;
+            record.write_all(lines.as_bytes())?;
             record.sync_data()
         });
         noted.map_err(|error| failed("note the settled letters in", &path, error))
@@ -176,11 +178,20 @@ impl Replay {
     }
 
     /// Notes these letters as settled, once what came of them is safe.
-    fn confirm(&self, inlet: &dyn Inlet, bundle: Bundle) -> Result<(), Fault> {
+    fn confirm(&self, inlet: &dyn Inlet, mut bundle: Bundle<Arc<Mutex<Receipt>>>) -> Result<(), Fault> {
         let (done, run) = (self.done.clone(), inlet.supervisor());
         inlet.confirm(Ack::new(move |outcome| {
             if outcome != Outcome::Delivered {
                 return;
+            }
+            let is_empty = |receipt: &Receipt| receipt.events + receipt.rejected == 0 && !receipt.is_raw;
+            let empty = bundle.keys.extract_if(.., |(_, receipt)| is_empty(&receipt.lock())).count();
+            if empty > 0 {
+                let warning = format!("dead letters that gave no event, and are left as they are: {empty}");
+                run.warn(
+                    Diagnostic::warning(warning)
+                        .help("a CSV row is taken for a header unless `--header` gives one"),
+                );
             }
             done.fetch_add(bundle.keys.len() as u64, Relaxed);
             if let Err(error) = bundle.note() {
@@ -200,7 +211,7 @@ impl Source for Replay {
         let submit = |letter: &Letter| {
             let source = letter.fields["source"].as_str().unwrap_or("a dead letter");
             match inlet.submit(source, letter.data()?, weir_api::MAX_RECORD as u64) {
-                Ok(_) => Ok(!self.is_trial),
+                Ok(receipt) => Ok((!self.is_trial).then_some(receipt)),
                 Err(Fault::Closed) => Err(Fault::Closed),
                 Err(fault) => {
                     inlet.supervisor().warn(Diagnostic::warning(format!(
@@ -208,7 +219,7 @@ impl Source for Replay {
                         letter.offset,
                         letter.file.display()
                     )));
-                    Ok(false)
+                    Ok(None)
                 }
             }
         };

@@ -323,10 +323,8 @@ impl Planner<'_> {
         };
         let codec = codec.or(named_codec.filter(|_| implies_codec).map(|codec| (codec, codec.default_level)));
         let mut plan = SinkPlan { writer, codec, target };
-        if let (true, Target::Objects(destination)) =
-            (plan.is_whole() && stream.endless.is_some(), &mut plan.target)
-        {
-            destination.rotation.age.get_or_insert(WHOLE_OUTPUT_AGE);
+        if stream.endless.is_some() {
+            plan.prepare_for_no_end();
         }
         let needs_events = match &plan.target {
             Target::Objects(destination) => {
@@ -348,6 +346,15 @@ impl Planner<'_> {
         let counts = self.next.is_none() || stream.endless.is_none();
         (self.sinks, stream.ended_by) = (self.sinks + usize::from(counts), Some(last));
         Ok(Node { stage: self.register(&name, span, Role::Writes), action: Action::Sink(plan) })
+    }
+}
+
+impl SinkPlan {
+    /// An output that cannot be added to becomes a series.
+    pub(super) fn prepare_for_no_end(&mut self) {
+        if let (true, Target::Objects(destination)) = (self.is_whole(), &mut self.target) {
+            destination.rotation.age.get_or_insert(WHOLE_OUTPUT_AGE);
+        }
     }
 }
 

@@ -42,6 +42,9 @@ impl Plan {
         if !keeps_format {
             first.reading = Reading::Implied;
         }
+        if self.endless {
+            sinks_of(&mut self.segments).into_iter().for_each(|(_, sink)| sink.prepare_for_no_end());
+        }
     }
 
     /// Gives every sink's events, as JSON, to the target that `replace` returns for its stage.

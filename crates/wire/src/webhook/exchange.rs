@@ -205,7 +205,7 @@ impl Desk {
             Answer::Echo(event) => (StatusCode::OK, own(event)),
             Answer::Refused(status, reason) => error(status, reason),
             Answer::WrongPath => error(StatusCode::NOT_FOUND, "there is no webhook at this path"),
-            Answer::Safe(Receipt { reason, events, rejected }) => (
+            Answer::Safe(Receipt { reason, events, rejected, .. }) => (
                 StatusCode::BAD_REQUEST,
                 own(json!({ "error": reason, "accepted": events, "rejected": rejected }).to_string()),
             ),
