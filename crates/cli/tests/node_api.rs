@@ -147,6 +147,28 @@ fn stages_are_counted_and_rejects_are_listed() {
 }
 
 #[test]
+fn the_flow_draws_a_queued_sink_where_it_is_written() {
+    let folder = Folder::new();
+    folder.write("s/weir.yaml", "variables: {out: b}");
+    folder.pipeline("p", "subscribe a | if n > 1 { publish $out } else { to http://127.0.0.1:9/ }");
+    folder.pipeline("q", "subscribe b.* | publish c.${n}");
+    let node = folder.serve(&[]);
+    let flow = node.call("GET", "flow", "").1;
+    let name = |end: &Value| flow["nodes"][end.as_u64().unwrap() as usize]["name"].as_str().unwrap();
+    let edges = flow["edges"].as_array().unwrap().iter();
+    let mut edges: Vec<_> = edges
+        .map(|edge| format!("{} > {} at {}", name(&edge["from"]), name(&edge["to"]), edge["stage"]))
+        .collect();
+    edges.sort();
+    assert_eq!(
+        edges,
+        ["a > p at 0", "b > q at 0", "p > b at 2", "p > to http://127.0.0.1:9/ at 3", "q > c.${n} at 1"]
+    );
+    assert_eq!(flow["pipelines"][0]["stages"][3]["queue"], "p~2");
+    assert_eq!(folder.feed(&["graph", "s"], "").ok().matches("->").count(), 5);
+}
+
+#[test]
 fn no_answer_or_log_holds_a_secret() {
     let (folder, port) = (Folder::new(), free_port());
     folder.write("s/a.json", numbered([1]));

@@ -40,7 +40,10 @@ impl Graph {
     pub(crate) fn of_pipelines<'p>(pipelines: impl Iterator<Item = &'p Pipeline>) -> Self {
         let (mut graph, mut subscribers) = (Self::default(), Vec::new());
         for pipeline in pipelines.filter(|pipeline| !pipeline.is_delivery()) {
-            let is_inner = |stage: usize| pipeline.outlets.iter().all(|outlet| outlet.stage != stage);
+            let is_inner = |stage: usize| {
+                !pipeline.steps.contains(&stage)
+                    && pipeline.outlets.iter().all(|outlet| outlet.stage != stage)
+            };
             let inner = pipeline.stages.iter().enumerate().skip(1).filter(|(stage, _)| is_inner(*stage));
             let lines = [&pipeline.name].into_iter().chain(inner.map(|(_, (_, text))| text));
             let own = graph.node(Kind::Pipeline, lines.cloned().collect());

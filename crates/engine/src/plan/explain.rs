@@ -34,6 +34,14 @@ impl Plan {
         self.secrets.mask(&plan)
     }
 
+    /// The stages that are only steps of an operator, such as `top`, whose last stage stands for it.
+    pub fn steps(&self) -> Vec<usize> {
+        let pairs = self.stages.array_windows().enumerate();
+        let steps =
+            pairs.filter(|(index, [stage, next])| *index > 0 && !stage.is_sink() && stage.span == next.span);
+        steps.map(|(index, _)| index).collect()
+    }
+
     fn describe(&self, nodes: &[Node], indent: &str, lines: &mut Vec<(String, String)>) {
         let deeper = format!("{indent}  ");
         for node in nodes {

@@ -131,6 +131,20 @@ scenario(
   },
 );
 
+scenario("an operator that has many steps is shown once", async (node, open) => {
+  node.write("a.json", numbered(3));
+  const pipeline = "from a.json | normalize ecs | if n > 0 { top n | head 1 } | discard";
+  await node.start({ p: pipeline });
+  const page = await open();
+  const operators = ["normalize ecs", "if n > 0", "top n", "head 1", "discard"];
+  await reads(page.locator(".pipeline code"), operators);
+  await page.getByRole("link", { name: "Explore" }).click();
+  await run(page, pipeline);
+  await reads(page.locator(".stages code"), ["from a.json", ...operators]);
+  await button(page, /^normalize/).click();
+  await sees(page, "3 events in");
+});
+
 scenario("a topic streams until it is cancelled, and the text is saved as a pipeline", async (node, open) => {
   await node.start({ other: "subscribe t | discard" });
   const page = await open();
@@ -152,6 +166,23 @@ scenario("a topic streams until it is cancelled, and the text is saved as a pipe
   assert.equal(node.read("pipelines/kept.weir"), "subscribe t | where n > 0 | to out.json\n");
   await node.push("t", '{"n":7}');
   await until(() => node.read("out.json").includes('{"n":7}'));
+});
+
+scenario("a column that is scrolled into sight has its values under its heading", async (node, open) => {
+  await node.start();
+  const page = await open();
+  await drop(
+    page,
+    "wide.json",
+    numbered(1, () =>
+      Object.fromEntries(Array.from({ length: 24 }, (_, n) => [`field_number_${n}`, `value ${n}`])),
+    ),
+  );
+  const heading = page.getByRole("columnheader", { name: "field_number_23" });
+  await heading.scrollIntoViewIfNeeded();
+  await reads(cells(page).last(), ["value 23"]);
+  assert.equal((await cells(page).last().boundingBox()).x, (await heading.boundingBox()).x);
+  assert.ok((await cells(page).count()) < 24);
 });
 
 scenario("only the rows in sight are drawn, and a result past the limit says so", async (node, open) => {

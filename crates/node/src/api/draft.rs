@@ -61,12 +61,14 @@ impl Draft {
     }
 
     pub fn stages(&self, plan: &Plan) -> Vec<Value> {
-        let stages = plan.stages().iter().map(|stage| {
+        let steps = plan.steps();
+        let stages = plan.stages().iter().enumerate().map(|(index, stage)| {
             json!({
                 "operator": stage.name,
                 "text": self.secrets.mask(&stage.text),
                 "extent": self.extent(stage.span),
                 "is_sink": stage.is_sink(),
+                "is_step": steps.contains(&index),
             })
         });
         stages.collect()

@@ -22,6 +22,7 @@ pub fn pipeline(status: &Status) -> Value {
             "busy_seconds": costs.busy.as_secs_f64(),
             "lag_seconds": probe.lag(stage).as_secs_f64(),
             "is_sink": pipeline.outlets.iter().any(|outlet| outlet.stage == stage),
+            "is_step": pipeline.steps.contains(&stage),
             "queue": pipeline.subscriber_at(stage).filter(|_| stage > 0),
         })
     });

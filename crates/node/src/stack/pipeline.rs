@@ -19,6 +19,8 @@ pub struct Pipeline {
     /// Where each stage stands in its program.
     spans: Vec<Span>,
     pub outlets: Vec<Outlet>,
+    /// See [`Plan::steps`].
+    pub steps: Vec<usize>,
     pub probe: Arc<Probe>,
     pub topics: Topics,
     pub is_endless: bool,
@@ -105,6 +107,7 @@ impl Pipeline {
             stages: stages_of(&plan, &secrets),
             spans: plan.stages().iter().map(|stage| stage.span).collect(),
             outlets: outlets_of(&plan, &secrets),
+            steps: plan.steps(),
             sinks: sinks_of(&mut plan, &program),
             part: Part::Main(Vec::new()),
             probe: Arc::new(Probe::new(&plan)),
@@ -145,7 +148,7 @@ impl Pipeline {
             made.probe = Arc::new(Probe::new(&plan));
             if made.is_delivery() {
                 made.spans = plan.stages().iter().map(|stage| stage.span).collect();
-                made.outlets = outlets_of(&plan, &locator.secrets);
+                (made.outlets, made.steps) = (outlets_of(&plan, &locator.secrets), plan.steps());
                 made.shown = made.stages.iter().map(|(_, text)| &**text).collect::<Vec<_>>().join(" | ");
             }
             if let Part::Main(queues) = &made.part {

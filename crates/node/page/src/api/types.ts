@@ -19,6 +19,7 @@ export interface Stage {
   busy_seconds: number;
   lag_seconds: number;
   is_sink: boolean;
+  is_step: boolean;
   queue: string | null;
 }
 
@@ -59,6 +60,7 @@ export interface DraftStage {
   text: string;
   extent: Extent;
   is_sink: boolean;
+  is_step: boolean;
 }
 
 export interface Verdict {

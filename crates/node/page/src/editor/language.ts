@@ -12,7 +12,7 @@ interface State {
 }
 
 const BEFORE_PART = new Set(["from", "to", "load", "save", "read", "write", "compress", "decompress"]);
-const BEFORE_WORDS = new Set(["subscribe", "publish", "module", "normalize", "show"]);
+const BEFORE_WORDS = new Set(["subscribe", "publish", "module", "normalize", "show", "sigma"]);
 const BEFORE_BLOCK = new Set(["if", "else", "fork", "by", "window", "def", "try"]);
 const KEYWORDS = /^(?:and|or|not|in|if|else|by|asc|desc|this)$/;
 export const STRING = /r"[^"]*"?|f?"(?:[^"\\]|\\.)*"?|'[^']*'?/;

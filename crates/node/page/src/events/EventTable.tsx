@@ -1,4 +1,4 @@
-// Events as rows. Only those in sight are in the document.
+// Events as rows. Only the rows and columns in sight are in the document.
 
 import { Virtualizer, elementScroll, observeElementOffset, observeElementRect } from "@tanstack/virtual-core";
 import type { VNode } from "preact";
@@ -11,6 +11,7 @@ import { type Field, isNumeric } from "./statistics";
 
 const ROW_HEIGHT = 28;
 const WIDEST_TEXT = 48;
+const FIRST_IN_SIGHT = 12;
 
 type Rows = Virtualizer<HTMLDivElement, HTMLDivElement>;
 
@@ -24,7 +25,7 @@ function useRows(scroller: { current: HTMLDivElement | null }, count: number): R
       scrollToFn: elementScroll,
       observeElementOffset,
       observeElementRect,
-      overscan: 8,
+      overscan: 4,
       scrollMargin: ROW_HEIGHT,
       scrollPaddingStart: ROW_HEIGHT,
     }),
@@ -37,12 +38,34 @@ function useRows(scroller: { current: HTMLDivElement | null }, count: number): R
   return rows;
 }
 
-function Cells({ json, columns }: { json: string; columns: Field[] }): VNode {
+/** The first column that is in sight or near it, and the one behind the last. */
+function useColumnsInSight(scroller: { current: HTMLDivElement | null }, columns: Field[]): [number, number] {
+  const [range, setRange] = useState<[number, number]>([0, FIRST_IN_SIGHT]);
+  useLayoutEffect(() => {
+    const headings = [...scroller.current!.querySelectorAll("[role=columnheader]")];
+    const seen = headings.map(() => false);
+    const note = (changes: IntersectionObserverEntry[]): void => {
+      for (const { target, isIntersecting } of changes) seen[headings.indexOf(target)] = isIntersecting;
+      if (seen.includes(true)) setRange([seen.indexOf(true), seen.lastIndexOf(true) + 1]);
+    };
+    const observer = new IntersectionObserver(note, { root: scroller.current, rootMargin: "0px 200px" });
+    headings.forEach((heading) => observer.observe(heading));
+    return () => observer.disconnect();
+  }, [columns]);
+  return range;
+}
+
+function Cells({ json, columns, first }: { json: string; columns: Field[]; first: number }): VNode {
   const fields = useMemo(() => fieldsOf(json), [json]);
-  const cells = columns.map((column) => {
+  const cells = columns.map((column, index) => {
     const cell = fields.get(column.name);
     return (
-      <div role="gridcell" class={`is-${cell?.kind ?? "missing"}${isNumeric(column) ? " right" : ""}`}>
+      <div
+        role="gridcell"
+        aria-colindex={first + index + 1}
+        style={index === 0 && first > 0 ? { gridColumn: String(first + 2) } : undefined}
+        class={`is-${cell?.kind ?? "missing"}${isNumeric(column) ? " right" : ""}`}
+      >
         {cell && shown(cell)}
       </div>
     );
@@ -63,11 +86,13 @@ export function EventTable({
   const rows = useRows(scroller, count);
   const [open, setOpen] = useState<ReadonlySet<number>>(new Set());
   const [current, setCurrent] = useState(0);
+  const [first, end] = useColumnsInSight(scroller, columns);
   // A row that stays as it is need not be compared again at every step of a scroll.
-  const cells = useMemo(() => new Map<number, VNode>(), [columns]);
+  const cells = useMemo(() => new Map<number, VNode>(), [columns, first, end]);
   if (cells.size > 1000) cells.clear();
   const cellsOf = (index: number): VNode => {
-    if (!cells.has(index)) cells.set(index, <Cells json={events[index]!} columns={columns} />);
+    if (!cells.has(index))
+      cells.set(index, <Cells json={events[index]!} columns={columns.slice(first, end)} first={first} />);
     return cells.get(index)!;
   };
 
@@ -113,6 +138,7 @@ export function EventTable({
       class="table"
       role="treegrid"
       aria-label="Events"
+      aria-colcount={columns.length}
       aria-rowcount={count + 1}
       aria-activedescendant={`row-${current}`}
       tabIndex={0}

@@ -9,7 +9,8 @@ export function Stages({ outing }: { outing: Outing }): VNode | null {
   const stages = outing.whole.start.value?.stages;
   if (!stages) return null;
   const [last, shown] = [stages.length - 1, outing.stage ?? stages.length - 1];
-  const chips = stages.map(({ operator, text, is_sink }, index) => {
+  const chips = stages.map(({ operator, text, is_sink, is_step }, index) => {
+    if (is_step) return null;
     const run = index <= shown && !(is_sink && index < shown) ? outing.run : outing.whole;
     // A sink that is not shown has been left out.
     const sent = is_sink && index !== shown && index !== last ? undefined : run.progress.value.sent[index];

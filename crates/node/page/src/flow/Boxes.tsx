@@ -57,7 +57,9 @@ function Rejected({ count }: { count: number }): VNode | null {
 
 function pipelineBox(stack: Stack, name: string, picking: Picking): Box {
   const pipeline = stack.pipeline(name)!;
-  const inner = [...pipeline.stages.entries()].filter(([stage, { is_sink }]) => stage > 0 && !is_sink);
+  const inner = [...pipeline.stages.entries()].filter(
+    ([stage, { is_sink, is_step }]) => stage > 0 && !is_sink && !is_step,
+  );
   const lines = inner.slice(0, inner.length > MOST_LINES ? MOST_LINES - 1 : MOST_LINES);
   const count = Math.min(inner.length, MOST_LINES);
   const content = (

@@ -12,6 +12,7 @@ import { arrange } from "./layout";
 
 /** A smaller graph could not be read, so it scrolls instead. */
 const LEAST_FIT = 0.7;
+const LEAST_ZOOM = 0.2;
 /** Less than this is on its way through a subscriber that keeps up. */
 const NOTABLE_BACKLOG = 256 << 10;
 
@@ -98,11 +99,17 @@ export function Graph({ stack, ...picking }: { stack: Stack } & Picking): VNode 
         </div>
       </div>
       <div class="zoom">
-        <IconButton icon="minus" label="Zoom out" onClick={() => setZoom(Math.max(0.2, scale / 1.25))} />
+        <IconButton
+          icon="minus"
+          label="Zoom out"
+          onClick={() => setZoom(Math.max(LEAST_ZOOM, scale / 1.25))}
+        />
         <IconButton
           icon="fit"
           label="Fit the graph"
-          onClick={() => setZoom(Math.min(1.1, width / layout.width, height / layout.height))}
+          onClick={() =>
+            setZoom(Math.max(LEAST_ZOOM, Math.min(1.1, width / layout.width, height / layout.height)))
+          }
         />
         <IconButton icon="plus" label="Zoom in" onClick={() => setZoom(Math.min(2, scale * 1.25))} />
       </div>

@@ -96,9 +96,10 @@ function StagePanel({
         value={place.stage}
         onChange={(event) => onChoose({ ...place, stage: Number(event.currentTarget.value) })}
       >
-        {pipeline.stages.map(({ text }, index) => (
-          <option value={index}>{text}</option>
-        ))}
+        {pipeline.stages.map(
+          ({ text, is_step }, index) =>
+            (!is_step || index === place.stage) && <option value={index}>{text}</option>,
+        )}
       </select>
       <State state={worker.state} />
       <span class="spacer" />

@@ -64,7 +64,7 @@ function optionsFor(props: { current: Props }, onPoint: (index: number | null) =
       {
         ...axis,
         size: 54,
-        space: 24,
+        space: (_plot, _axis, _min, _max, height) => Math.max(24, height / 8),
         grid: { stroke: colour("line"), width: 1 },
         values: (_, ticks) => ticks.map(format),
       },

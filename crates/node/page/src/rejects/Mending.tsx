@@ -1,7 +1,7 @@
 // Trying a pipeline on a group of letters, and then replaying or discarding them.
 
 import type { VNode } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useMemo, useState } from "preact/hooks";
 import { post, trialBody } from "../api/client";
 import { Run } from "../api/run";
 import type { Group, Pipeline, Selection } from "../api/types";
@@ -39,7 +39,8 @@ async function withoutSource({ text }: Pipeline): Promise<string> {
 
 function Preview({ run }: { run: Run }): VNode {
   const [count, { rejected }] = [run.count.value, run.progress.value];
-  const [overview] = useScan(run.events, count, () => new Overview(), []);
+  const [overview, scanned] = useScan(run.events, count, () => new Overview(), []);
+  const columns = useMemo(() => [...overview.fields.values()], [overview, scanned]);
   return (
     <div class="preview">
       <Failed failure={run.failure.value} />
@@ -51,9 +52,7 @@ function Preview({ run }: { run: Run }): VNode {
             : `The trial gives ${counted(count, "event")} and ${counted(rejected, "reject")}. Nothing was written.`}
         </p>
       )}
-      {count > 0 && (
-        <EventTable events={run.events} count={count} columns={[...overview.fields.values()].slice(0, 24)} />
-      )}
+      {count > 0 && <EventTable events={run.events} count={count} columns={columns} />}
     </div>
   );
 }
