@@ -359,6 +359,10 @@ pub trait Saver: Send + Sync {
     fn is_topic(&self) -> bool {
         false
     }
+
+    fn topic_key(&self) -> Option<crate::TopicKey> {
+        None
+    }
 }
 
 /// One object being written. Dropping it undoes what has not been published.

@@ -108,6 +108,8 @@ pub struct Messages {
     pub details: Option<(Path, Strings)>,
     /// For each message, if they come from several partitions that are each in order.
     pub parts: Vec<u16>,
+    /// For each message, if it has the same place whenever it is read. The engine fills `end` in.
+    pub provenance: Vec<crate::Provenance>,
     /// A partition has not been heard from yet.
     pub holds_time: bool,
 }

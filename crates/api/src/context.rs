@@ -78,6 +78,22 @@ pub struct Context {
     pub wants_schema: bool,
     pub notes: RefCell<Notes>,
     pub pulse: Cell<Pulse>,
+    /// The batch's messages in order, if their broker gives each the same place whenever it is read.
+    pub provenance: RefCell<Vec<Provenance>>,
+}
+
+/// Where a message lies in its broker, from which the events that come of it get their origin ids.
+#[derive(Clone, Copy, Default)]
+pub struct Provenance {
+    /// Where it ends in the batch's text.
+    pub end: u32,
+    /// Tells its partition from every other, on any machine.
+    pub partition: u64,
+    pub offset: u64,
+    /// When it was written, in milliseconds.
+    pub time: i64,
+    /// How many ids have been made from it.
+    pub issued: u32,
 }
 
 /// How the input stands, for operators that must know how far its time has come.
@@ -129,6 +145,7 @@ impl Context {
             wants_schema: true,
             notes: RefCell::default(),
             pulse: Cell::default(),
+            provenance: RefCell::default(),
         }
     }
 

@@ -32,6 +32,7 @@ mod stamp;
 pub mod state;
 mod step;
 mod topics;
+mod uses;
 
 pub use aggregate::{Aggregate, AggregateDef, AnyAggregate, Column, Room};
 pub use ahead::{Ahead, Emit, STACK};
@@ -43,7 +44,7 @@ pub use connector::{
     Sleeper, Source, SourceFacts, Stream, Supervisor, Target,
 };
 pub use consumer::{AnyConsumer, AnyTicket, Consumer, Consuming, Messages, Received};
-pub use context::{Context, Event, Events, Notes, Origin, Pulse, Rejection, Warning};
+pub use context::{Context, Event, Events, Notes, Origin, Provenance, Pulse, Rejection, Warning};
 pub use event_time::EventTime;
 pub use expr::{Aggregation, Env, Expr, FieldRef, FieldTest, SchemaTest, Sieve, Template, Term, Watch, Word};
 pub use format::{
@@ -60,15 +61,17 @@ pub use reference::{Edition, Librarian, Listing, Reference, References};
 pub use registry::{
     Aspect, CodecDef, ConnectorDef, Example, FormatDef, OperatorDef, Part, Registry, Rows, summary,
 };
-pub use scope::{Compiled, Routes, Scope, compile, declarations};
+pub use scope::{Compiled, Routes, Scope, bind, compile, declarations};
 pub use secret::{Secret, Secrets, names_secret, provide_secrets, provided_secret, redact};
 pub use sink::{Batching, Framing, Jobs, Limits, Refusal, Sink};
 pub use stamp::stamp;
 pub use step::{Block, Stage, Step};
-pub use topics::{TopicPattern, Topics};
+pub use topics::{KeyPart, Publication, TopicKey, TopicPattern, Topics};
+pub use uses::{Asked, Use};
 pub use weir_derive::{Options, function};
 pub use weir_syntax::{
-    Arity, Diagnostic, Excerpt, Grammar, Kind, Param, Place, Span, Takes, ast, nearest, parse_expression,
+    Arity, Diagnostic, Excerpt, Grammar, Kind, Param, Place, Span, Takes, ast, nearest, parse,
+    parse_expression,
 };
 pub use weir_value::*;
 

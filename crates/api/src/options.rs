@@ -305,7 +305,10 @@ macro_rules! part_argument {
                 let ArgKind::Part(call) = &arg.kind else { unreachable!("{PARSED}") };
                 let part: Option<&Part<Self>> =
                     scope.registry().$find(&call.name.text).and_then(|def| def.$side.as_ref());
-                part.expect(PARSED).build(&Args { given: &call.args, span: call.span, scope })
+                let built = part.expect(PARSED).build(&Args { given: &call.args, span: call.span, scope })?;
+                let used = crate::Use::of(Kind::$kind, call, scope);
+                scope.shared.uses.borrow_mut().extend(used);
+                Ok(built)
             }
         }
     };

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use crate::ast::{self, ArgKind, Declaration, ExprKind};
 use crate::{
-    Args, Block, Constant, Diagnostic, Expr, FieldRef, Path, Registry, Result, Secrets, Span, Stage, Value,
-    Watch,
+    Args, Asked, Block, Constant, Diagnostic, Expr, FieldRef, Grammar, Kind, Options, Param, Path, Registry,
+    Result, Secrets, Span, Stage, Use, Value, Watch,
 };
 
 const MAX_STAGES: usize = 5000;
@@ -27,6 +27,8 @@ pub struct Compiled {
     pub expansions: Vec<Vec<Span>>,
     /// The files and folders that hold code which the pipeline runs.
     pub files: Vec<PathBuf>,
+    pub uses: Vec<Use>,
+    pub asked: Asked,
 }
 
 pub fn compile(text: &str, registry: &Registry, secrets: &Secrets) -> Result<Compiled> {
@@ -40,7 +42,57 @@ pub fn declarations(text: &str, registry: &Registry, secrets: &Secrets) -> Resul
     weir_syntax::parse_declarations(text, registry)
 }
 
+/// Reads a setting that is spelled like a part: any declarations, then `name` and its arguments.
+pub fn bind<O: Options>(
+    name: &'static str,
+    text: &str,
+    registry: &Registry,
+    secrets: &Secrets,
+) -> Result<(O, Asked)> {
+    let program = weir_syntax::parse(text, &Only(name, O::params), None)?;
+    let [call] = &program.pipeline[..] else {
+        return Err(Diagnostic::error(format!("expected `{name}` and its arguments")));
+    };
+    with_declarations(&program, &Shared::new(text, registry, secrets), |scope| {
+        Ok((O::bind(&Args { given: &call.args, span: call.span, scope })?, scope.shared.asked.take()))
+    })
+}
+
+/// A grammar of one operator.
+struct Only(&'static str, fn() -> Vec<Param>);
+
+impl Grammar for Only {
+    fn params(&self, kind: Kind, name: &str) -> Option<Vec<Param>> {
+        self.names(kind).contains(&name).then(self.1)
+    }
+
+    fn names(&self, kind: Kind) -> Vec<&'static str> {
+        matches!(kind, Kind::Operator).then_some(self.0).into_iter().collect()
+    }
+
+    fn connector_for(&self, _: Kind, _: &str) -> Option<&'static str> {
+        None
+    }
+}
+
 fn compile_program<'s>(program: &'s ast::Program, shared: &'s Shared<'s>) -> Result<Compiled> {
+    Ok(Compiled {
+        block: with_declarations(program, shared, |scope| scope.block(&program.pipeline))?,
+        references: shared.references.take(),
+        watches: shared.watches.take(),
+        reads_schema: shared.reads_schema.get(),
+        expansions: shared.expansions.take(),
+        files: shared.files.take(),
+        uses: shared.uses.take(),
+        asked: shared.asked.take(),
+    })
+}
+
+fn with_declarations<'s, T>(
+    program: &'s ast::Program,
+    shared: &'s Shared<'s>,
+    work: impl FnOnce(&Scope) -> Result<T>,
+) -> Result<T> {
     let (mut constants, mut definitions) = (Vec::new(), Vec::new());
     for declaration in &program.declarations {
         match declaration {
@@ -61,15 +113,7 @@ fn compile_program<'s>(program: &'s ast::Program, shared: &'s Shared<'s>) -> Res
             }
         }
     }
-    let scope = Scope { shared, constants: &constants, definitions: &definitions, call: None };
-    Ok(Compiled {
-        block: scope.block(&program.pipeline)?,
-        references: shared.references.take(),
-        watches: shared.watches.take(),
-        reads_schema: shared.reads_schema.get(),
-        expansions: shared.expansions.take(),
-        files: shared.files.take(),
-    })
+    work(&Scope { shared, constants: &constants, definitions: &definitions, call: None })
 }
 
 pub(crate) enum Binding<'s> {
@@ -88,6 +132,8 @@ pub(crate) struct Shared<'s> {
     expansions: RefCell<Vec<Vec<Span>>>,
     routes: Routes,
     files: RefCell<Vec<PathBuf>>,
+    pub uses: RefCell<Vec<Use>>,
+    pub asked: RefCell<Asked>,
     stages: Cell<usize>,
     terms: Cell<usize>,
     depth: Cell<usize>,
@@ -106,6 +152,8 @@ impl<'s> Shared<'s> {
             expansions: RefCell::default(),
             routes: Routes::default(),
             files: RefCell::default(),
+            uses: RefCell::default(),
+            asked: RefCell::default(),
             stages: zero(),
             terms: zero(),
             depth: zero(),

@@ -1,6 +1,9 @@
 //! The names of topics, and what a plan does with them.
 
-use crate::FromWord;
+use std::sync::Arc;
+
+use crate::ast::{Arg, ArgKind};
+use crate::{Expr, FromArg, FromWord, Result, Scope, Span, Takes};
 
 /// The topics that a subscriber reads: `a.b` is that one, `a.*` is `a` and all below it, and `*` or `_` is all.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,5 +65,53 @@ impl Topics {
     pub fn feeds(&self, other: &Self) -> Option<&str> {
         let pattern = other.subscribes.as_ref()?;
         self.publishes.iter().map(String::as_str).find(|topic| pattern.matches(topic))
+    }
+}
+
+/// Events with equal values of these stay together when a topic is divided.
+pub type TopicKey = Arc<[KeyPart]>;
+
+pub struct KeyPart {
+    pub value: Expr,
+    /// As it is written, on one line.
+    pub text: String,
+}
+
+impl FromArg for KeyPart {
+    const TAKES: Takes = Expr::TAKES;
+
+    fn from_arg(arg: &Arg, scope: &Scope) -> Result<Self> {
+        let span = if let ArgKind::Expr(expr) = &arg.kind { scope.resolve(expr).0.span } else { arg.span };
+        Ok(Self { value: Expr::from_arg(arg, scope)?, text: scope.text(span) })
+    }
+}
+
+/// One `publish`.
+#[derive(Clone)]
+pub struct Publication {
+    /// The fixed text of the topic's name, between which events supply the rest.
+    pub stretches: Vec<String>,
+    pub key: Option<TopicKey>,
+    pub span: Span,
+}
+
+impl Publication {
+    pub fn name(&self) -> Option<&str> {
+        if let [name] = &self.stretches[..] { Some(name) } else { None }
+    }
+
+    /// It errs towards yes where events name the topic.
+    pub fn may_feed(&self, pattern: &TopicPattern) -> bool {
+        let start = self.stretches.first().map_or("", String::as_str);
+        let stem = pattern.0.strip_suffix(".*").unwrap_or(&pattern.0);
+        match self.name() {
+            Some(name) => pattern.matches(name),
+            None => stem.starts_with(start) || (pattern.is_wildcard() && pattern.matches(start)),
+        }
+    }
+
+    /// The key as it is written, or nothing.
+    pub fn key_text(&self) -> String {
+        self.key.iter().flat_map(|key| key.iter()).map(|part| &*part.text).collect::<Vec<_>>().join(", ")
     }
 }

@@ -7,6 +7,7 @@ mod requests;
 mod service;
 mod sqs;
 
+pub use sqs::announced;
 use weir_api::ConnectorDef;
 
 pub fn connectors() -> Vec<ConnectorDef> {

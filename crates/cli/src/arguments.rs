@@ -51,6 +51,15 @@ pub enum Command {
     Module(crate::modules::Action),
     /// Prints how a stack's sources, pipelines, topics and sinks connect, for Graphviz or Mermaid
     Graph(crate::stacks::Graph),
+    /// Writes what runs a stack on Kubernetes or on AWS Lambda
+    #[command(subcommand)]
+    Deploy(crate::deploy::Platform),
+    /// Is the runtime of a function that `weir deploy aws` has written
+    #[command(hide = true)]
+    Lambda(crate::stacks::Which),
+    /// Writes the man pages into a folder
+    #[command(hide = true)]
+    Manual { folder: PathBuf },
     /// Shows dead letters, or sends them through a pipeline again
     #[command(subcommand)]
     Rejects(crate::rejects::Action),

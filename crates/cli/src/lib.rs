@@ -3,6 +3,7 @@
 mod arguments;
 mod console;
 mod convert;
+mod deploy;
 mod modules;
 pub mod reference;
 mod rejects;
@@ -83,7 +84,10 @@ pub fn main_with(registry: Registry) -> ExitCode {
     }
     let registry = Arc::new(registry);
     let status = match command {
-        None => plan(&input, &registry).map(|(plan, console)| running::run(plan, console, &options)),
+        None => plan(&input, &registry).and_then(|(mut plan, console)| {
+            stacks::connect(&mut plan, &console, registry)?;
+            Ok(running::run(plan, console, &options))
+        }),
         Some(Command::Explain(input)) => {
             plan(&input, &registry).map(|(plan, _)| print(plan.explain().as_bytes()))
         }
@@ -96,6 +100,11 @@ pub fn main_with(registry: Registry) -> ExitCode {
         Some(Command::Convert(convert)) => convert::run(convert, registry),
         Some(Command::Test(which)) => stacks::test(which, &options, registry),
         Some(Command::Module(action)) => modules::run(action, &options, registry),
+        Some(Command::Deploy(platform)) => deploy::run(platform, registry),
+        Some(Command::Lambda(which)) => deploy::serve_function(which, &options, registry),
+        Some(Command::Manual { folder }) => clap_mangen::generate_to(Arguments::command(), folder)
+            .map(|()| 0)
+            .map_err(|error| stacks::fail(&error.into())),
         Some(Command::Graph(graph)) => stacks::graph(graph, registry),
         Some(Command::Rejects(action)) => rejects::run(action, &options),
         Some(Command::Topics(action)) => Ok(topics::run(&action, &options)),

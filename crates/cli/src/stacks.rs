@@ -8,8 +8,9 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::flag;
-use weir_api::{Diagnostic, Level, Registry};
-use weir_node::{Folder, Log, Problem, Serving, Signals, Stack, testing};
+use weir_api::{Diagnostic, Level, Registry, Topics};
+use weir_engine::Plan;
+use weir_node::{Folder, Log, Problem, Serving, SharedTopics, Signals, Stack, testing};
 
 use crate::arguments::{Options, STACK_STATE, word};
 use crate::console::Console;
@@ -29,7 +30,7 @@ pub struct Which {
 pub struct Environment {
     /// Uses the variables of this environment in the stack's weir.yaml
     #[arg(long, value_name = "NAME", env = "WEIR_ENV")]
-    env: Option<String>,
+    pub env: Option<String>,
 }
 
 #[derive(Args)]
@@ -91,6 +92,22 @@ pub fn open(which: Which, registry: Arc<Registry>) -> Result<(Folder, Stack), u8
 fn load(folder: Folder) -> Result<(Folder, Stack), u8> {
     let stack = Stack::load(&folder).map_err(|problems| show(&problems))?;
     Ok((folder, stack))
+}
+
+/// In a stack whose topics are on Kafka, a command's topics are there too.
+pub fn connect(plan: &mut Plan, console: &Console, registry: Arc<Registry>) -> Result<(), u8> {
+    if plan.topics() == Topics::default() || !Path::new("weir.yaml").is_file() {
+        return Ok(());
+    }
+    let environment = std::env::var("WEIR_ENV").ok();
+    let folder =
+        Folder::enter(Path::new("."), environment, registry.clone()).map_err(|error| refuse(&error))?;
+    if SharedTopics::are_set_in(&folder)
+        && let Some(topics) = Stack::load(&folder).map_err(|problems| show(&problems))?.shared_topics()
+    {
+        topics.connect(plan, &registry).inspect_err(|error| console.report(error)).map_err(|_| BAD_USAGE)?;
+    }
+    Ok(())
 }
 
 pub fn new(folder: &Path) -> Result<u8, u8> {

@@ -98,8 +98,10 @@ fn the_engine_and_the_components_meet_only_in_the_api() {
             "aws" => &["api", "cloud", "database", "net"],
             "columnar" | "engine" | "enrich" | "index" => &["api", "database"],
             "sigma" => &["api", "streams"],
+            "cluster" => &["api", "engine", "kafka", "net", "topic"],
+            "deploy" => &["api", "aws", "cloud", "cluster", "engine", "modules", "net", "node", "topic"],
             "monitoring" => &["api", "index", "net", "wire"],
-            "node" => &["api", "convert", "engine", "index", "net", "topic"],
+            "node" => &["api", "cluster", "convert", "engine", "index", "net", "topic"],
             "convert" | "net" | "database" | "topic" => &["api"],
             _ => &["api", "net"],
         };

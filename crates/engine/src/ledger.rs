@@ -227,6 +227,7 @@ impl Ledger {
                 store(&checkpoint)
                     .map_err(|error| Diagnostic::from(error).about("cannot store a checkpoint"))?;
             }
+            shared.settings.shelf.iter().for_each(|shelf| shelf.lock().store(&checkpoint, &owed.changes));
             let mut backoff = Backoff::default();
             while let Some(bookmarks) = &shared.bookmarks {
                 let Err(error) = bookmarks.lock().store(&checkpoint, &owed.changes) else { break };

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use weir_api::{Diagnostic, Level};
+use parking_lot::Mutex;
+use weir_api::{Diagnostic, Level, Result};
 
-use crate::{Checkpoint, Clock, Probe};
+use crate::{Checkpoint, Clock, Plan, Probe, Shelf};
 
 /// Shows a warning to the user.
 pub type Reporter = Arc<dyn Fn(Diagnostic) + Send + Sync>;
@@ -17,6 +18,9 @@ pub type Logger = Arc<dyn Fn(Level, &str) + Send + Sync>;
 
 /// Stores a checkpoint durably, or fails.
 pub type CheckpointStore = Arc<dyn Fn(&Checkpoint) -> std::io::Result<()> + Send + Sync>;
+
+/// Changes a plan just before it runs.
+pub type Fitting = Arc<dyn Fn(&mut Plan) -> Result<()> + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Settings {
@@ -42,6 +46,10 @@ pub struct Settings {
     /// Without a store, an endless pipeline with state acknowledges nothing until it ends.
     pub checkpoints: Option<CheckpointStore>,
     pub restore: Option<Checkpoint>,
+    /// Holds the positions and states, in place of the state folder.
+    pub shelf: Option<Arc<Mutex<Shelf>>>,
+    /// Gives the plan the topics of a stack that has them elsewhere than in the state folder.
+    pub topics: Option<Fitting>,
     /// How often time is noticed: timers, rotation, flushing, and barriers.
     pub tick: Duration,
     /// The longest wait after a first failed attempt. By default, two ticks.
@@ -77,6 +85,8 @@ impl Default for Settings {
             state: None,
             checkpoints: None,
             restore: None,
+            shelf: None,
+            topics: None,
             tick: Duration::from_millis(100),
             retry_delay: None,
             reporter: Arc::new(drop),

@@ -61,6 +61,7 @@ impl<'r> Worker<'r> {
             if self.carry(Ticket { number, halted: &running.halted }, work).is_none() {
                 return;
             }
+            self.cx.provenance.get_mut().clear();
             self.cx.arena.reset();
             if self.cx.arena.allocated_bytes() > 32 << 20 {
                 self.cx.arena = Arena::new();

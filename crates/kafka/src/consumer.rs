@@ -13,9 +13,10 @@ use rdkafka::message::{BorrowedMessage, Headers, Message};
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 use serde_json::{Map, Value, json};
 use weir_api::{
-    Consumer, Consuming, Diagnostic, Fault, Inlet, Messages, Options, Received, Result, Source, SourceFacts,
-    Start, Supervisor, Time,
+    Consumer, Consuming, Diagnostic, Fault, Inlet, Messages, Options, Provenance, Received, Result, Source,
+    SourceFacts, Start, Supervisor, Time,
 };
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::client::{Cluster, TOPIC_RULE, Trouble, is_topic, unusable};
 
@@ -101,7 +102,14 @@ impl Source for Topics {
         let (cluster, consuming) = (self.cluster.name.clone(), consuming.clone());
         inlet.consume(
             &self.location,
-            Arc::new(Member { consumer, cluster, consuming, commits, failures: 0.into() }),
+            Arc::new(Member {
+                consumer,
+                cluster,
+                consuming,
+                commits,
+                has_ids: commits && self.reading.start != Start::Beginning,
+                failures: 0.into(),
+            }),
         )
     }
 }
@@ -197,6 +205,8 @@ struct Member {
     cluster: String,
     consuming: Consuming,
     commits: bool,
+    /// A message that is read again is a repeat, and not something that the user has asked for.
+    has_ids: bool,
     failures: AtomicU32,
 }
 
@@ -259,6 +269,15 @@ impl Member {
     }
 }
 
+fn provenance(message: &BorrowedMessage) -> Provenance {
+    Provenance {
+        partition: xxh3_64_with_seed(message.topic().as_bytes(), message.partition() as u64),
+        offset: message.offset() as u64,
+        time: message.timestamp().to_millis().unwrap_or_default(),
+        ..Provenance::default()
+    }
+}
+
 fn details(message: &BorrowedMessage) -> Value {
     let text = |bytes: Option<&[u8]>| {
         bytes.map(|bytes| {
@@ -298,6 +317,7 @@ impl Consumer for Member {
                 Some(Ok(message)) => {
                     self.consuming.add(messages, message.payload().unwrap_or_default(), || details(&message));
                     messages.parts.push(self.mark(&mut marks, &message));
+                    messages.provenance.extend(self.has_ids.then(|| provenance(&message)));
                 }
                 Some(Err(error)) => self.heed(error)?,
                 None => break,

@@ -57,7 +57,7 @@ struct ToKafka {
 }
 
 #[derive(Options)]
-struct Brokers {
+pub struct Brokers {
     /// `HOST:PORT` of some brokers, with commas between them.
     #[option(positional, default = "127.0.0.1:9092")]
     brokers: String,
@@ -88,7 +88,7 @@ impl FromWord for Mechanism {
 }
 
 impl Brokers {
-    fn cluster(self) -> Result<Cluster> {
+    pub fn cluster(self) -> Result<Cluster> {
         let list = self.brokers.strip_prefix("kafka://").unwrap_or(&self.brokers).trim_end_matches('/');
         if list.contains(['/', '@']) {
             return Err(Diagnostic::error("expected brokers, as in `k1:9092,k2:9092`")

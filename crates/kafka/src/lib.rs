@@ -6,6 +6,8 @@ mod eventhub;
 mod kafka;
 mod producer;
 
+pub use client::{Cluster, Trouble, unusable};
+pub use kafka::Brokers;
 use weir_api::ConnectorDef;
 
 pub fn connectors() -> Vec<ConnectorDef> {

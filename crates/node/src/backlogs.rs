@@ -10,7 +10,9 @@ use crate::stack::{Pipeline, check_name};
 
 /// Makes topics keep events for a subscriber, even if it is paused or cannot start.
 pub fn enrol(pipeline: &Pipeline, state: &Path) -> Result<()> {
-    let Some(pattern) = pipeline.topics.subscribes.as_ref().filter(|_| pipeline.is_endless) else {
+    let Some(pattern) =
+        pipeline.topics.subscribes.as_ref().filter(|_| pipeline.is_endless && pipeline.shared.is_none())
+    else {
         return Ok(());
     };
     Disk::open(state)?.enrol(&weir_engine::named_subscriber(&pipeline.name), pattern)

@@ -22,6 +22,6 @@ pub use log::Log;
 pub use problem::Problem;
 pub use scaffold::{create, fill, scaffold};
 pub use serve::{Serving, Signals, serve};
-pub use stack::{Folder, Stack, program_text};
-use weir_api::Level;
+pub use stack::{Folder, Locator, Pipeline, SharedTopics, Stack, program_text};
+pub use weir_api::Level;
 pub use weir_convert::Translation;

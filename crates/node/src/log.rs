@@ -57,7 +57,7 @@ impl Log {
         self.write(&Entry { time: now(), level, pipeline, message, place: None, help: None });
     }
 
-    pub(crate) fn report(self, level: Level, pipeline: Option<&str>, problem: &Problem) {
+    pub fn report(self, level: Level, pipeline: Option<&str>, problem: &Problem) {
         let Problem { message, help, place, .. } = problem;
         self.write(&Entry {
             time: now(),

@@ -12,7 +12,7 @@ use weir_engine::Settings;
 use crate::runner::{Phase, Runner, Status};
 use crate::stack::{Prelude, check_name};
 use crate::state::State;
-use crate::{Folder, Level, Log, Problem, Stack, backlogs, queues};
+use crate::{Folder, Level, Log, Problem, SharedTopics, Stack, backlogs, queues};
 
 /// How long the queues' sinks get, at a stop, for the events that were on their way to them.
 const HANDING_OVER: Duration = Duration::from_secs(1);
@@ -29,6 +29,7 @@ pub struct Node {
     pub hosts: Mutex<Vec<String>>,
     /// The variables and shared operators of what is running.
     pub prelude: Mutex<Arc<Prelude>>,
+    pub shared_topics: Arc<Mutex<Option<SharedTopics>>>,
     /// Why the files are not what is running.
     pub problems: Mutex<Vec<Problem>>,
     pub failed_reloads: AtomicU64,
@@ -44,15 +45,20 @@ pub enum Refusal {
 
 impl Node {
     pub fn new(folder: Folder, state: State, settings: Settings, log: Log) -> Self {
+        let shared_topics = Arc::<Mutex<Option<SharedTopics>>>::default();
+        let (topics, registry) = (shared_topics.clone(), folder.registry.clone());
+        let connect =
+            move |plan: &mut _| topics.lock().iter().try_for_each(|topics| topics.connect(plan, &registry));
         Self {
             folder,
             state,
             log,
-            settings,
+            settings: Settings { topics: Some(Arc::new(connect)), ..settings },
             changing: Mutex::new(false),
             runners: Mutex::default(),
             hosts: Mutex::default(),
             prelude: Mutex::default(),
+            shared_topics,
             problems: Mutex::default(),
             failed_reloads: 0.into(),
         }
@@ -149,6 +155,7 @@ impl Node {
                 "the sinks' queues cannot be set up; see the log",
             )));
         }
+        *self.shared_topics.lock() = stack.shared_topics();
         for pipeline in stack.pipelines.values() {
             // It tries again when it starts.
             if let Err(error) = backlogs::enrol(pipeline, &self.state.folder) {

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use weir_api::{Diagnostic, Result, STACK};
+use weir_cluster::{Membership, Role, Tenure};
 use weir_engine::{Ending, Probe, Settings, StageInfo};
 
 use crate::stack::Pipeline;
@@ -101,7 +102,7 @@ impl Runner {
         log: Log,
     ) -> Result<Arc<Self>> {
         let name = pipeline.name.clone();
-        let settings = Settings { name: Some(name.clone()), ..settings.clone() };
+        let settings = Settings { name: Some(name.clone()), topics: None, ..settings.clone() };
         let status = Status::new(pipeline);
         let control =
             Control { status, is_paused, is_retired: false, has_ended: false, outdated: Arc::default() };
@@ -197,10 +198,12 @@ impl Runner {
             let is_paused = control.is_paused;
             drop(control);
             let term = Arc::new(Term { runner: self.clone(), probe, outdated });
+            // A pipeline that has finished stays in its group, or the next node would run it too.
+            let mut membership = None;
             if is_paused {
                 term.say(Level::Info, "paused")
             } else {
-                term.run_until_done(settings)
+                term.run_until_done(settings, &mut membership)
             }
             self.changed.wait_while(&mut self.control.lock(), |_| !term.is_outdated());
         }
@@ -233,12 +236,13 @@ impl Term {
         self.runner.log.report(level, Some(&self.runner.name), problem);
     }
 
-    fn run_until_done(self: &Arc<Self>, settings: &Settings) {
+    fn run_until_done(self: &Arc<Self>, settings: &Settings, membership: &mut Option<Membership>) {
         let mut failures = 0;
         while self.update(|status| status.phase = Phase::Starting).is_some() {
             let started = Instant::now();
             let mut would_repeat = false;
-            let outcome = catch_unwind(AssertUnwindSafe(|| self.run(settings, &mut would_repeat)));
+            let outcome =
+                catch_unwind(AssertUnwindSafe(|| self.run_own_part(settings, membership, &mut would_repeat)));
             let Err(problem) = outcome.unwrap_or_else(|_| Err(Box::new(own_fault().into()))) else {
                 let has_finished = self.update(|status| status.phase = Phase::Finished).is_some();
                 return self.say(Level::Info, if has_finished { "finished" } else { "stopped" });
@@ -268,22 +272,66 @@ impl Term {
         }
     }
 
+    /// Where nodes share the pipeline, it runs once for each set of shares that its group gives this one.
+    fn run_own_part(
+        self: &Arc<Self>,
+        settings: &Settings,
+        membership: &mut Option<Membership>,
+        would_repeat: &mut bool,
+    ) -> Result<(), Box<Problem>> {
+        let shared = self.update(|status| status.pipeline.shared.clone()).flatten();
+        let Some((cluster, role)) = shared.filter(|(_, role)| *role != Role::Everywhere) else {
+            return self.run(settings, None, would_repeat);
+        };
+        let membership = match membership {
+            Some(membership) => membership,
+            None => {
+                let term = self.clone();
+                let reporter = Arc::new(move |said: Diagnostic| term.warn(&said, said.clone().into()));
+                let joined =
+                    Membership::join(&cluster, &self.runner.name, role, self.probe.clone(), reporter);
+                membership.insert(joined.map_err(|error| Box::new(error.into()))?)
+            }
+        };
+        while !self.is_outdated() {
+            let Some(tenure) = membership.tenure(settings.tick) else {
+                self.enter(Phase::Running);
+                continue;
+            };
+            match role {
+                Role::Alone => self.say(Level::Info, "this node runs it"),
+                _ => self.say(Level::Info, &format!("this node has the shares {:?}", tenure.shares())),
+            }
+            self.run(settings, Some(&tenure), would_repeat)?;
+            if !tenure.is_over().load(Relaxed) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     /// A finite pipeline has no positions, so another run `would_repeat` whatever this one has written.
-    fn run(self: &Arc<Self>, settings: &Settings, would_repeat: &mut bool) -> Result<(), Box<Problem>> {
+    fn run(
+        self: &Arc<Self>,
+        settings: &Settings,
+        tenure: Option<&Tenure>,
+        would_repeat: &mut bool,
+    ) -> Result<(), Box<Problem>> {
         let Some(pipeline) = self.update(|status| status.pipeline.clone()) else { return Ok(()) };
-        let (plan, locator) = pipeline.plan()?;
+        let (mut plan, locator) = pipeline.plan()?;
         let (locator, patience) = (Arc::new(locator), settings.tick * STALLED_TICKS);
         let (is_finite, are_sinks): (_, Vec<_>) =
             (!plan.is_endless(), plan.stages().iter().map(StageInfo::is_sink).collect());
         let (term, locating, logging) = (self.clone(), locator.clone(), self.clone());
         let is_strict = self.runner.log.is_strict(&self.runner.name);
-        let state = settings.state.as_deref().filter(|_| !is_finite && !plan.is_following());
+        let state =
+            settings.state.as_deref().filter(|_| !is_finite && (tenure.is_some() || !plan.is_following()));
         let mark = state.map(|state| RunMark::of(state, &self.runner.name));
         let was_killed = mark.as_ref().is_some_and(RunMark::is_set);
         if let Some(Err(error)) = mark.as_ref().map(RunMark::set) {
             self.report(Level::Warning, &error.into());
         }
-        let settings = Settings {
+        let mut settings = Settings {
             was_killed,
             shown_rejects: if is_strict { u64::MAX } else { settings.shown_rejects },
             logger: Arc::new(move |level, entry| logging.say(level, entry)),
@@ -292,6 +340,14 @@ impl Term {
             reporter: Arc::new(move |diagnostic| term.warn(&diagnostic, locating.problem(&diagnostic))),
             ..settings.clone()
         };
+        if let Some((cluster, _)) = &pipeline.shared {
+            let problem = |error| Box::new(locator.problem(&error));
+            cluster.route(&mut plan, &pipeline.name, &[]).map_err(problem)?;
+            if let Some(tenure) = tenure {
+                tenure.equip(&mut plan, &mut settings, &pipeline.registry).map_err(problem)?;
+            }
+        }
+        let interrupt = settings.interrupt.clone();
         self.probe.wake();
         let mut counted = 0;
         let mut count = |bytes: u64| {
@@ -300,6 +356,7 @@ impl Term {
             self.update(|status| status.bytes += more);
         };
         let report = weir_engine::run(plan, settings, |progress| {
+            interrupt.fetch_or(self.is_outdated(), Relaxed);
             count(progress.bytes);
             self.enter(if self.probe.stalled_for() > patience { Phase::Stalled } else { Phase::Running });
         });
@@ -322,7 +379,7 @@ impl Term {
         }
         match report.ending {
             Ok(Ending::Complete) => Ok(()),
-            Ok(Ending::Interrupted) if self.is_outdated() => Ok(()),
+            Ok(Ending::Interrupted) if interrupt.load(Relaxed) => Ok(()),
             Ok(Ending::Interrupted) => Err(Box::new(Diagnostic::error("a sink could not be closed").into())),
             Err(error) => Err(Box::new(locator.problem(&error))),
         }

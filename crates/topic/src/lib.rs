@@ -12,6 +12,8 @@ mod watch;
 
 pub use broker::{Broker, Content, Delivery, Publisher, Request, Retention, Subscription};
 pub use disk::{Disk, SubscriberStatus, TopicStatus};
+pub use lines::{Printer, refusal};
+pub use subscribe::Decoders;
 pub use watch::Watcher;
 use weir_api::OperatorDef;
 

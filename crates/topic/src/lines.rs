@@ -51,19 +51,25 @@ impl Document for Printer {
         let (mut refused, mut start) = (Refused::new(), records.start);
         for record in records.clone() {
             let line = &printed.bytes[printed.extent(record..record + 1)];
-            let reason = if hops(line).0 >= MAX_HOPS {
-                format!("the event has been through {MAX_HOPS} topics, which is the limit; look for a cycle")
-            } else if line.len() > MAX_RECORD {
-                format!("the event is longer than the limit of {} MiB", MAX_RECORD >> 20)
-            } else {
-                continue;
-            };
+            let Some(reason) = refusal(line) else { continue };
             out.write_all(&printed.bytes[printed.extent(start..record)])?;
             refused.push((record, reason));
             start = record + 1;
         }
         out.write_all(&printed.bytes[printed.extent(start..records.end)]).map(|()| refused)
     }
+}
+
+/// Why no topic takes a line.
+#[inline]
+pub fn refusal(line: &[u8]) -> Option<String> {
+    if hops(line).0 >= MAX_HOPS {
+        return Some(format!(
+            "the event has been through {MAX_HOPS} topics, which is the limit; look for a cycle"
+        ));
+    }
+    (line.len() > MAX_RECORD)
+        .then(|| format!("the event is longer than the limit of {} MiB", MAX_RECORD >> 20))
 }
 
 /// The count that a line begins with, and its length.

@@ -3,8 +3,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use weir_api::{
-    Destination, Diagnostic, Fault, Mode, OperatorDef, Options, Output, Result, Rotation, Saver, Size, Step,
-    Supervisor, Target, Template, TopicPattern,
+    Destination, Diagnostic, Fault, KeyPart, Mode, OperatorDef, Options, Output, Result, Rotation, Saver,
+    Size, Step, Supervisor, Target, Template, TopicKey, TopicPattern,
 };
 
 use crate::{Publisher, Retention, broker, lines};
@@ -26,6 +26,8 @@ struct Publish {
     /// The topic, such as `auth.failed`. Events may fill it in, as in `order.${state}`.
     #[option(positional)]
     topic: Name,
+    /// Where a stack's topics are divided among machines, events with the same values of these stay together.
+    key: Option<Vec<KeyPart>>,
     /// The most that each topic holds, from 64Ki up. What every subscriber has read makes room.
     #[option(default = "1Gi")]
     max_size: Size,
@@ -58,18 +60,21 @@ impl weir_api::FromArg for Name {
 }
 
 pub fn definition() -> OperatorDef {
-    OperatorDef::new("publish", |Publish { topic, max_size, max_age, drop_unread }| {
+    OperatorDef::new("publish", |Publish { topic, key, max_size, max_age, drop_unread }| {
         if max_size.0 < SMALLEST_TOPIC {
             return Err(Diagnostic::error("`--max-size` is below the least of 64Ki"));
         }
-        let saver = Box::new(Topics(Retention { size: max_size.0, age: max_age, drops_unread: drop_unread }));
+        let saver = Box::new(Topics(
+            Retention { size: max_size.0, age: max_age, drops_unread: drop_unread },
+            key.map(Into::into),
+        ));
         let destination = Destination { saver, name: topic.0, rotation: Rotation::default() };
         Ok(vec![Step::Write(Box::new(lines::Printer)), Step::Save(Target::Objects(destination))])
     })
     .example("publish order.${state} --max-size 10Gi", r#"{"id":7,"state":"paid"}"#, "")
 }
 
-struct Topics(Retention);
+struct Topics(Retention, Option<TopicKey>);
 
 impl Saver for Topics {
     fn open(&self, name: &str, mode: Mode) -> Result<Box<dyn Output>, Fault> {
@@ -84,6 +89,10 @@ impl Saver for Topics {
 
     fn is_topic(&self) -> bool {
         true
+    }
+
+    fn topic_key(&self) -> Option<TopicKey> {
+        self.1.clone()
     }
 }
 

@@ -27,13 +27,17 @@ struct Subscribe {
     /// Reads what the topics hold now, and ends. It has no cursor, and nothing is kept for it.
     once: bool,
     #[option(flatten)]
-    json: Json,
+    json: Decoders,
 }
 
-/// The registry's JSON reader.
-struct Json(Arc<dyn Reader>);
+/// Turns what topics hold into events, with the registry's JSON reader.
+#[derive(Clone)]
+pub struct Decoders {
+    json: Arc<dyn Reader>,
+    spare: Spare,
+}
 
-impl Options for Json {
+impl Options for Decoders {
     const DOC: &'static str = "";
 
     fn params() -> Vec<weir_api::Param> {
@@ -41,13 +45,22 @@ impl Options for Json {
     }
 
     fn bind(args: &weir_api::Args) -> Result<Self> {
-        json_reader(args.scope.registry()).map(Self)
+        Self::new(args.scope.registry())
     }
 }
 
-pub fn json_reader(registry: &Registry) -> Result<Arc<dyn Reader>> {
-    let part = registry.format("json").and_then(|format| format.reader.as_ref());
-    part.ok_or_else(|| Diagnostic::error("topics need the format `json`"))?.with_defaults(registry)
+impl Decoders {
+    pub fn new(registry: &Registry) -> Result<Self> {
+        let part = registry.format("json").and_then(|format| format.reader.as_ref());
+        let json = part
+            .ok_or_else(|| Diagnostic::error("topics need the format `json`"))?
+            .with_defaults(registry)?;
+        Ok(Self { json, spare: Spare::default() })
+    }
+
+    pub fn batch(&self, content: Content) -> Box<dyn Batch> {
+        Box::new(Stretch { content, json: self.json.clone(), decoder: None, spare: self.spare.clone() })
+    }
 }
 
 pub fn definition() -> OperatorDef {
@@ -57,8 +70,8 @@ pub fn definition() -> OperatorDef {
         }
         let (location, start) = (format!("subscribe {}", pattern.as_str()), start.unwrap_or(Start::Stored));
         let following = (!once).then(|| Following::new(location, Duration::ZERO, start));
-        let source = Subscriber { pattern, following, json: json.0.clone() };
-        Ok(vec![Step::Load(Box::new(source)), Step::Read(Some(json.0))])
+        let source = Subscriber { pattern, following, decoders: json.clone() };
+        Ok(vec![Step::Load(Box::new(source)), Step::Read(Some(json.json))])
     })
     .example("subscribe order.* --once | summarize n = count()", "", r#"{"n":0}"#)
 }
@@ -66,7 +79,7 @@ pub fn definition() -> OperatorDef {
 struct Subscriber {
     pattern: TopicPattern,
     following: Option<Following>,
-    json: Arc<dyn Reader>,
+    decoders: Decoders,
 }
 
 impl Source for Subscriber {
@@ -93,32 +106,24 @@ impl Source for Subscriber {
             is_finite: self.following.is_none(),
         };
         let (run, cursor) = (inlet.supervisor(), |topic: &str| inlet.position(topic));
-        let (mut subscription, spare) =
-            (broker::of(inlet.state())?.subscribe(request, &cursor)?, Spare::default());
+        let mut subscription = broker::of(inlet.state())?.subscribe(request, &cursor)?;
         subscription.sleeper().into_iter().for_each(|sleeper| run.wake_at_stop(sleeper));
         while !run.is_stopping() {
             let Some(Delivery { topic, content, position, ack }) = subscription.next(IDLE)? else { continue };
-            let stretch = Stretch::new(content, &self.json, &spare);
-            inlet.give_until(Box::new(stretch), &topic, position, ack)?;
+            inlet.give_until(self.decoders.batch(content), &topic, position, ack)?;
         }
         Ok(())
     }
 }
 
 /// Decoders that no worker is using. They are worth keeping for the shapes that they have learnt.
-pub type Spare = Arc<Mutex<Vec<Box<dyn Decoder>>>>;
+type Spare = Arc<Mutex<Vec<Box<dyn Decoder>>>>;
 
-pub struct Stretch {
+struct Stretch {
     content: Content,
     json: Arc<dyn Reader>,
     decoder: Option<Box<dyn Decoder>>,
     spare: Spare,
-}
-
-impl Stretch {
-    pub fn new(content: Content, json: &Arc<dyn Reader>, spare: &Spare) -> Self {
-        Self { content, json: json.clone(), decoder: None, spare: spare.clone() }
-    }
 }
 
 impl Batch for Stretch {

@@ -257,6 +257,11 @@ impl Compiler {
                 .suggest(&name.text, known));
         };
         let callable = Given::new(self, scope, args).build(function.build, || function.signature())?;
+        if let ("secret" | "env", [asked]) = (function.name, args)
+            && let Some(Value::Text(asked)) = self.term(asked, scope)?.as_constant()
+        {
+            scope.shared.asked.borrow_mut().note(function.name, asked);
+        }
         self.varying += usize::from(function.volatile);
         let secrecy = match function {
             FunctionDef { yields_secret: true, .. } => Secrecy::Yields,

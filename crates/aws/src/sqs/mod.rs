@@ -6,6 +6,7 @@ mod send;
 
 use aws_sdk_sqs::Client;
 use aws_sdk_sqs::types::BatchResultErrorEntry;
+pub use notification::announced;
 use url::Url;
 use weir_api::{ConnectorDef, Part, Result};
 use weir_cloud::aws::{DOMAINS, is_region};

@@ -19,7 +19,7 @@ pub fn follow(bodies: &Strings, objects: &NamedObjects, inlet: &dyn Inlet) -> Re
 }
 
 /// `None` if it is no notification. The test event, deletions, empty objects and the like announce nothing.
-fn announced(body: &[u8]) -> Option<Vec<Named>> {
+pub fn announced(body: &[u8]) -> Option<Vec<Named>> {
     let mut message: Value = serde_json::from_slice(body).ok()?;
     if message["Type"] == "Notification" {
         message = serde_json::from_str(message["Message"].as_str()?).ok()?;

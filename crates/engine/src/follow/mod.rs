@@ -4,8 +4,10 @@ mod bookmarks;
 mod own;
 mod poll;
 mod position;
+mod shelf;
 mod visit;
 
 pub use bookmarks::{Bookmarks, Changes, Stored, named_subscriber};
 pub use poll::follow;
 pub use position::{Position, Tracker};
+pub use shelf::Shelf;

@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use weir_api::state::Strings;
 use weir_api::{
-    Ack, AnyConsumer, Context, Diagnostic, Event, Fault, Inlet, MAX_RECORD, Messages, Path, Piece, Received,
-    Rejection, Result, Supply, Value,
+    Ack, AnyConsumer, Context, Diagnostic, Event, Fault, Inlet, MAX_RECORD, Messages, Path, Piece,
+    Provenance, Received, Rejection, Result, Supply, Value,
 };
 
 use super::keeper::Keeper;
@@ -19,6 +19,7 @@ pub struct Parcel {
     ends: Vec<usize>,
     details: Option<(Path, Strings)>,
     parts: Vec<u16>,
+    provenance: Vec<Provenance>,
     /// The messages that could not be unpacked.
     rejections: Vec<Rejection>,
 }
@@ -80,6 +81,7 @@ impl Feeder<'_> {
             }
             parcel.ends.push(buffer.len());
             parcel.parts.extend(messages.parts.get(index));
+            parcel.provenance.extend(messages.provenance.get(index));
             if let Some((field, details)) = &messages.details {
                 let (_, own) = parcel.details.get_or_insert_with(|| (field.clone(), Strings::default()));
                 own.push(details.get(index));
@@ -129,6 +131,9 @@ impl Parcel {
 
     /// Gives each event the part and the details of its message.
     pub fn describe<'a>(&'a self, events: &mut [Event<'a>], text: &Text, cx: &'a Context) {
+        let placed =
+            |(known, &end): (&Provenance, _)| Provenance { end: text.offset_in_text(end) as u32, ..*known };
+        cx.provenance.borrow_mut().extend(self.provenance.iter().zip(&self.ends).map(placed));
         let mut message = 0;
         for event in events.iter_mut().filter(|_| self.details.is_some() || !self.parts.is_empty()) {
             let start = text.offset_in_original(event.origin.start as usize);

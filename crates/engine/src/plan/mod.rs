@@ -2,6 +2,7 @@
 
 mod bridge;
 mod build;
+mod elsewhere;
 mod ends;
 mod explain;
 mod split;
@@ -12,10 +13,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use bridge::Bridge;
+pub use elsewhere::Outlet;
 pub use split::SinkFacts;
 use weir_api::{
-    AnyOperator, Block, CodecDef, Compiled, Demand, Expr, Fields, Reader, Registry, Result, Secrets, Source,
-    SourceFacts, Span, Stage, Step, Target, Transform, Watch, Writer,
+    AnyOperator, Asked, Block, CodecDef, Compiled, Demand, Expr, Fields, Reader, Registry, Result, Secrets,
+    Source, SourceFacts, Span, Stage, Step, Target, Transform, Use, Watch, Writer,
 };
 
 use crate::Settings;
@@ -36,6 +38,8 @@ pub struct Plan {
     expansions: Vec<Vec<Span>>,
     /// See [`weir_api::Compiled::files`].
     pub files: Vec<PathBuf>,
+    uses: Vec<Use>,
+    asked: Asked,
     /// The pipeline without its connector, and with stars for the secrets that it spells out.
     pub(crate) without_source: String,
 }
@@ -175,6 +179,8 @@ impl Plan {
             reads_schema: compiled.reads_schema,
             expansions: compiled.expansions,
             files: compiled.files,
+            uses: compiled.uses,
+            asked: compiled.asked,
             endless,
         })
     }

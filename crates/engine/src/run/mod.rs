@@ -64,12 +64,14 @@ pub struct Progress {
 
 /// Runs a plan to its end. `progress` is called at every tick.
 pub fn run(mut plan: Plan, settings: Settings, progress: impl FnMut(Progress)) -> Report {
+    let fitted = settings.topics.as_ref().map_or(Ok(()), |fit| fit(&mut plan));
     if settings.pushdown {
         plan.push_down(&settings);
     }
     let (endings, ended) = mpsc::channel();
     let overseer = Arc::new(SinkOverseer::default());
-    let opened = references::Library::open(&plan, &settings)
+    let opened = fitted
+        .and_then(|()| references::Library::open(&plan, &settings))
         .and_then(|library| Ok((library, Shared::new(plan, settings, endings, overseer.clone())?)));
     let (library, shared) = match opened {
         Ok((library, mut shared)) => (

@@ -80,8 +80,11 @@ impl Shared {
         endings: mpsc::Sender<(usize, Result<()>)>,
         overseer: Arc<SinkOverseer>,
     ) -> Result<Self> {
-        let (bookmarks, mut stored) =
-            if settings.is_trial { None } else { Bookmarks::of(&plan, &settings)? }.unzip();
+        let (bookmarks, mut stored) = match &settings.shelf {
+            Some(shelf) => (None, Some(shelf.lock().open(plan.source().following()))),
+            None if settings.is_trial => (None, None),
+            None => Bookmarks::of(&plan, &settings)?.unzip(),
+        };
         settings.restore = settings.restore.or(stored.as_mut().and_then(|stored| stored.checkpoint.take()));
         let was_killed = settings.was_killed || stored.as_ref().is_some_and(|stored| stored.was_killed);
         let opening =
@@ -196,7 +199,7 @@ impl Shared {
     }
 
     pub fn keeps_checkpoints(&self) -> bool {
-        self.settings.checkpoints.is_some() || self.bookmarks.is_some()
+        self.settings.checkpoints.is_some() || self.settings.shelf.is_some() || self.bookmarks.is_some()
     }
 
     /// Whether a later run takes up the operators' states where this one is stopped.

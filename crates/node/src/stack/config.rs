@@ -1,13 +1,16 @@
 //! `weir.yaml`.
 
+use std::sync::Arc;
+
 use serde_json::{Map, Value};
-use weir_api::{Diagnostic, FromWord, Result, Size};
+use weir_api::{Diagnostic, FromWord, Result, Secrets, Size};
+use weir_cluster::Cluster;
 use weir_convert::quoted;
 use weir_engine::Plan;
 
 use super::folder::{CONFIG, Folder};
 
-const KEYS: [&str; 5] = ["listen", "hosts", "queue_size", "variables", "environments"];
+const KEYS: [&str; 6] = ["listen", "hosts", "queue_size", "topics", "variables", "environments"];
 
 #[derive(Default)]
 pub struct Config {
@@ -16,6 +19,9 @@ pub struct Config {
     pub hosts: Vec<String>,
     /// The most that each sink's queue holds.
     pub(crate) queue_size: u64,
+    /// As it is written, if topics are not to be in the state folder.
+    pub(crate) topics: Option<String>,
+    pub(crate) cluster: Option<Arc<Cluster>>,
     /// With those of the chosen environment laid over them.
     variables: Map<String, Value>,
 }
@@ -25,6 +31,7 @@ impl Config {
         let parsed = read_yaml(text, folder).and_then(|keys| Self::of(keys, folder.own_environment()));
         parsed
             .and_then(|config| config.check_queue_size(folder))
+            .and_then(|config| config.with_cluster(folder))
             .map_err(|error| error.about(&folder.show(CONFIG)))
     }
 
@@ -34,7 +41,7 @@ impl Config {
             return Err(error.help(format!("choose from {}", KEYS.join(", "))).suggest(key, KEYS));
         }
         let mut take = |key: &str| keys.remove(key).unwrap_or_default();
-        let [listen, queue_size] = ["listen", "queue_size"].map(|key| match take(key) {
+        let [listen, queue_size, topics] = ["listen", "queue_size", "topics"].map(|key| match take(key) {
             Value::Null => None,
             Value::String(word) => Some(word),
             other => Some(other.to_string()),
@@ -55,7 +62,24 @@ impl Config {
             let own = variables_in(own, &format!("environments.{name}"))?;
             variables.extend(own.into_iter().filter(|_| chosen == Some(&name)));
         }
-        Ok(Self { listen, hosts: hosts.unwrap_or_default(), queue_size, variables })
+        Ok(Self { listen, hosts: hosts.unwrap_or_default(), queue_size, topics, cluster: None, variables })
+    }
+
+    fn with_cluster(self, folder: &Folder) -> Result<Self> {
+        let Some(setting) = self.topics.as_ref().filter(|_| !folder.ignores_topics) else { return Ok(self) };
+        if setting.split_whitespace().next() != Some("kafka") {
+            return Err(Diagnostic::error("`topics` must be one line that begins with `kafka`").help(
+                "write `topics: kafka HOST:PORT`, or leave it out to keep topics in the state folder",
+            ));
+        }
+        let (text, secrets) = (self.declarations() + setting, Secrets::default());
+        match Cluster::new(&text, folder.environment.as_deref(), &folder.registry, &secrets) {
+            Ok(cluster) => Ok(Self { cluster: Some(cluster), ..self }),
+            Err(error) => {
+                let plain = Diagnostic::error(secrets.mask(error.message())).about("`topics`");
+                Err(error.advice().into_iter().fold(plain, |plain, help| plain.help(secrets.mask(help))))
+            }
+        }
     }
 
     /// The operator that fills a sink's queue. No later subscriber will want what the sink has had.

@@ -30,6 +30,8 @@ pub struct Folder {
     pub(crate) is_bare: bool,
     pub(crate) environment: Option<String>,
     pub(crate) registry: Arc<Registry>,
+    /// Its topics are not where `weir.yaml` says, so that setting is left unread.
+    pub ignores_topics: bool,
     /// The files of the modules that its pipelines have used, wherever they are.
     watched: Mutex<BTreeSet<PathBuf>>,
 }
@@ -106,8 +108,13 @@ impl Folder {
             is_bare: false,
             environment: None,
             registry,
+            ignores_topics: false,
             watched: Mutex::default(),
         }
+    }
+
+    pub fn registry(&self) -> &Registry {
+        &self.registry
     }
 
     /// What its configuration amounts to now, if it is another system's.

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use weir_api::{Diagnostic, Registry, Secrets, Span, Topics};
+use weir_api::{Diagnostic, Publication, Registry, Secrets, Span, Topics};
+use weir_cluster::{Cluster, Role};
 use weir_engine::{Plan, Probe};
 
-use super::Folder;
 use super::program::{Prelude, Program};
+use super::{Config, Folder};
 use crate::Problem;
 
 #[derive(Clone)]
@@ -26,6 +27,9 @@ pub struct Pipeline {
     pub is_endless: bool,
     /// Those that can have a queue.
     pub sinks: Vec<Sink>,
+    /// Where the stack's topics are, and how nodes share the pipeline, if they do.
+    pub shared: Option<(Arc<Cluster>, Role)>,
+    pub publications: Vec<Publication>,
     part: Part,
     text: String,
     /// All of the stack that it depends on.
@@ -34,7 +38,7 @@ pub struct Pipeline {
     modules: u64,
     prelude: Arc<Prelude>,
     path: String,
-    registry: Arc<Registry>,
+    pub registry: Arc<Registry>,
 }
 
 /// A stage at which events leave the pipeline.
@@ -86,6 +90,15 @@ impl Locator {
         self.program.problem(diagnostic, &self.secrets)
     }
 
+    /// All that the plan was made from.
+    pub fn text(&self) -> &str {
+        &self.program.text
+    }
+
+    pub fn spells_secret(&self) -> bool {
+        self.secrets.blank(self.text()) != self.text()
+    }
+
     pub fn mask(&self, text: &str) -> String {
         self.secrets.mask(text)
     }
@@ -96,6 +109,7 @@ impl Pipeline {
         name: &str,
         text: &str,
         prelude: &Arc<Prelude>,
+        config: &Config,
         folder: &Folder,
     ) -> Result<Self, Box<Problem>> {
         let path = folder.show_pipeline(name);
@@ -108,7 +122,9 @@ impl Pipeline {
             spans: plan.stages().iter().map(|stage| stage.span).collect(),
             outlets: outlets_of(&plan, &secrets),
             steps: plan.steps(),
-            sinks: sinks_of(&mut plan, &program),
+            sinks: sinks_of(&mut plan, &program, config.cluster.is_some()),
+            shared: config.cluster.clone().map(|cluster| (cluster, Role::of(&plan))),
+            publications: plan.publications(),
             part: Part::Main(Vec::new()),
             probe: Arc::new(Probe::new(&plan)),
             topics: plan.topics(),
@@ -120,6 +136,13 @@ impl Pipeline {
             path,
             registry: folder.registry.clone(),
         })
+    }
+
+    /// Refuses it if it would be wrong on several nodes. `published` is every `publish` of the stack.
+    pub(super) fn check_split(&self, published: &[(String, Publication)]) -> Result<(), Box<Problem>> {
+        let (plan, Locator { program, secrets }) = self.plan()?;
+        weir_cluster::check_split(&plan, &program.text, &self.registry, published)
+            .map_err(|error| program.mistake(error, &secrets))
     }
 
     /// A plan serves one run. Each looks the secrets up anew.
@@ -136,6 +159,11 @@ impl Pipeline {
         Ok((plan, locator))
     }
 
+    /// Plans another text with the stack's variables and operators.
+    pub fn plan_beside(&self, text: &str) -> Result<Plan, Diagnostic> {
+        Plan::new(&self.prelude.before(self.path.clone(), text).text, self.registry.clone(), Arc::default())
+    }
+
     /// The pipeline that fills these queues, and one for each that delivers from it.
     pub fn split(&self, queues: Vec<Queue>) -> Result<Vec<Self>, Box<Problem>> {
         let mut parts: Vec<_> =
@@ -149,6 +177,7 @@ impl Pipeline {
             if made.is_delivery() {
                 made.spans = plan.stages().iter().map(|stage| stage.span).collect();
                 (made.outlets, made.steps) = (outlets_of(&plan, &locator.secrets), plan.steps());
+                made.shared = None;
                 made.shown = made.stages.iter().map(|(_, text)| &**text).collect::<Vec<_>>().join(" | ");
             }
             if let Part::Main(queues) = &made.part {
@@ -206,14 +235,15 @@ fn outlets_of(plan: &Plan, secrets: &Secrets) -> Vec<Outlet> {
         .collect()
 }
 
-fn sinks_of(plan: &mut Plan, program: &Program) -> Vec<Sink> {
+/// A node that `is_shared` may never come back, so it queues nothing that its source could send to another.
+fn sinks_of(plan: &mut Plan, program: &Program, is_shared: bool) -> Vec<Sink> {
     let (all, is_only_copy) = (plan.sinks(), !plan.is_sent_again());
     let digest_of = |stage: usize, callers: &[Span]| {
         let spans = [&plan.stages()[stage].span].into_iter().chain(callers);
         let words: Vec<_> = spans.flat_map(|span| program.text[span.range()].split_whitespace()).collect();
         format!("{:032x}", xxhash_rust::xxh3::xxh3_128(words.join(" ").as_bytes()))
     };
-    (all.iter().filter(|sink| plan.is_endless() && sink.can_be_queued))
+    (all.iter().filter(|sink| plan.is_endless() && sink.can_be_queued && (is_only_copy || !is_shared)))
         .map(|sink| Sink {
             stage: sink.stage,
             digest: digest_of(sink.stage, &sink.callers),

@@ -21,6 +21,8 @@ pub struct Program {
 #[derive(Default)]
 pub struct Prelude {
     secrets: Vec<(String, String)>,
+    /// The setting, on which every pipeline depends.
+    topics: String,
     program: Program,
     declarations: Vec<(String, Span)>,
 }
@@ -90,7 +92,12 @@ impl Prelude {
             program.add(folder.show(path), text);
             declarations = check(&program)?;
         }
-        Ok(Self { program, declarations, secrets: files.secrets.clone() })
+        Ok(Self {
+            program,
+            declarations,
+            topics: config.topics.clone().unwrap_or_default(),
+            secrets: files.secrets.clone(),
+        })
     }
 
     pub fn before(&self, path: String, text: &str) -> Program {
@@ -101,6 +108,7 @@ impl Prelude {
 
     /// The text with the declarations that it may use. It goes by words, so it errs towards too many.
     pub fn essence(&self, text: &str) -> String {
+        let text = &format!("{text}{}", self.topics);
         let words = |text| str::split(text, |letter: char| !letter.is_alphanumeric() && letter != '_');
         let (mut mentioned, mut essence) = (words(text).collect::<HashSet<_>>(), text.to_owned());
         for _ in 0..2 {
