@@ -17,7 +17,7 @@ from .servers import installed
 
 _EVENTS = 300_000
 # The mock cluster keeps about 5 MB in each partition.
-_CLUSTER = """
+CLUSTER = """
 import ctypes, pathlib, sys
 
 path = next(pathlib.Path(sys.prefix).glob("lib/*/site-packages/confluent_kafka.libs/librdkafka*"))
@@ -60,7 +60,7 @@ def measure(binary: Path, _with_peer: bool, settings: Settings) -> None:
 
 def _round(weir: Path | None, kcat: str, folder: Path) -> dict[str, float]:
     pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
-    python = [service("python/bin/python"), "-c", _CLUSTER]
+    python = [service("python/bin/python"), "-c", CLUSTER]
     with subprocess.Popen(python, stdin=pipe, stdout=pipe, stderr=quiet, text=True) as cluster:
         assert cluster.stdin and cluster.stdout
         print("bench", file=cluster.stdin, flush=True)
@@ -72,10 +72,10 @@ def _round(weir: Path | None, kcat: str, folder: Path) -> dict[str, float]:
         if weir:
             write = [str(weir), f"from events.json | to kafka {at} --topic bench -X {even}"]
             read = [str(weir), f"from kafka {at} --topic bench --exit"]
-        return {"Writing": _cpu(write, folder), "Reading": _cpu(read, folder)}
+        return {"Writing": cpu(write, folder), "Reading": cpu(read, folder)}
 
 
-def _cpu(command: Sequence[str], folder: Path) -> float:
+def cpu(command: Sequence[str], folder: Path) -> float:
     def used() -> float:
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
         return usage.ru_utime + usage.ru_stime
