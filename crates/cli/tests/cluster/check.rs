@@ -49,7 +49,7 @@ fn what_would_be_wrong_is_refused_with_the_key_that_it_needs() {
             "subscribe t.* | by a { changed x }",
             "different keys",
         ),
-        ("publish t --key a --key b", "subscribe t | by a { changed x }", "they are shared by `a, b`"),
+        ("publish t --key a, b", "subscribe t | by a { changed x }", "they are shared by `a, b`"),
         ("publish t --key a", "subscribe t | window 1min { summarize count() }", "`publish TOPIC --key 0`"),
         (
             "publish t --key a",

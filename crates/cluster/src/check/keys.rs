@@ -319,7 +319,7 @@ impl Walk<'_> {
             .label(call.name.span, "would get only a part");
         let key = match groups {
             [] => "--key 0".to_owned(),
-            _ => groups.iter().map(|(_, value)| format!("--key {value}")).collect::<Vec<_>>().join(" "),
+            _ => format!("--key {}", groups.iter().map(|(_, value)| &**value).collect::<Vec<_>>().join(", ")),
         };
         let or_by = if groups.is_empty() {
             ", which sends all to one node; or put it in `by KEY { … }` and use that key"
