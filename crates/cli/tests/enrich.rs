@@ -101,6 +101,9 @@ fn the_column_is_the_named_one_the_keys_namesake_or_the_first() {
     folder
         .feed(&["enrich t.csv --key k --into row --column absent"], "{}")
         .ends(1, "no row of the table has a key");
+    folder
+        .feed(&["enrich t.csv --key k --into row --select v, othr"], r#"{"k":"a"}"#)
+        .ends(0, "did you mean `other`");
     folder.write("list.txt", "a\n\nb\n");
     let listed = folder.feed(&["enrich list.txt read lines -s --key k --into row"], r#"{"k":"b"}"#).ok();
     assert_eq!(listed, "{\"k\":\"b\",\"row\":{\"line\":\"b\"}}\n");

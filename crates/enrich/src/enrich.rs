@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use weir_api::{
-    Arena, Context, Demand, Diagnostic, Events, Expr, Fields, OperatorDef, Options, Path, Reader, Record,
-    Reference, References, Result, Source, Step, Transform, Value,
+    Arena, Context, Demand, Diagnostic, Events, Expr, FieldRef, Fields, OperatorDef, Options, Path, Reader,
+    Record, Reference, References, Result, Source, Step, Transform, Value,
 };
 
 use crate::fed::Mirror;
@@ -45,7 +45,7 @@ struct Enrich {
     /// The keys are domains, which also match their subdomains in any letter case. The longest wins.
     suffix: bool,
     /// Takes only these fields of a row.
-    select: Option<Vec<Path>>,
+    select: Option<Vec<FieldRef>>,
     /// How often a table that is no file is read again.
     #[option(default = "5min")]
     refresh: Duration,
@@ -156,9 +156,9 @@ impl Transform for Enriching {
 }
 
 /// The record with only these fields.
-pub fn pick<'a>(record: Record<'a>, fields: &'a [Path], arena: &'a Arena) -> Record<'a> {
-    let add = |picked, path: &'a Path| {
-        path.get(record, arena).map_or(picked, |value| path.set(picked, value, arena))
+pub fn pick<'a>(record: Record<'a>, fields: &'a [FieldRef], arena: &'a Arena) -> Record<'a> {
+    let add = |picked, field: &'a FieldRef| {
+        field.get(record, arena).map_or(picked, |value| field.path.set(picked, value, arena))
     };
     fields.iter().fold(Record::EMPTY, add)
 }

@@ -255,7 +255,10 @@ fn damaged() -> Diagnostic {
 
 impl Reference for Mirror {
     fn update(&self, run: &dyn Librarian) -> Result<()> {
-        self.database.update(run)?;
+        // A test has no state folder, and finds the table empty.
+        if run.state().is_some() {
+            self.database.update(run)?;
+        }
         self.catch_up(&mut self.copy.write(), run.budget())
     }
 }

@@ -6,9 +6,9 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 use maxminddb::{MaxMindDbError, Reader};
 use parking_lot::{Mutex, RwLock};
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use weir_api::{
-    Arena, Context, Diagnostic, Edition, Librarian, Path, Reference, Result, Source, Value, json,
+    Arena, Context, Diagnostic, Edition, FieldRef, Librarian, Path, Reference, Result, Source, Value, json,
 };
 
 use crate::enrich::{Find, Lookup, pick};
@@ -19,8 +19,8 @@ const MOST_KEPT: usize = 128 << 20;
 
 pub struct MaxMind {
     source: Arc<dyn Source>,
-    select: Option<Vec<Path>>,
-    used: OnceLock<Vec<Path>>,
+    select: Option<Vec<FieldRef>>,
+    used: OnceLock<Vec<FieldRef>>,
     edition: Mutex<Edition>,
     database: RwLock<Option<Arc<Database>>>,
 }
@@ -93,7 +93,7 @@ impl Lookup for MaxMind {
     }
 
     fn narrow(&self, fields: Vec<Path>) {
-        self.used.get_or_init(|| fields);
+        self.used.get_or_init(|| fields.into_iter().map(FieldRef::unwatched).collect());
     }
 }
 
@@ -102,53 +102,94 @@ struct Printed(String);
 
 impl<'de> Deserialize<'de> for Printed {
     fn deserialize<D: Deserializer<'de>>(value: D) -> Result<Self, D::Error> {
-        value.deserialize_any(Printer).map(Self)
+        let mut out = Vec::with_capacity(2048);
+        value.deserialize_any(Printer(&mut out))?;
+        String::from_utf8(out).map(Self).map_err(Error::custom)
     }
 }
 
-struct Printer;
+struct Printer<'o>(&'o mut Vec<u8>);
 
-macro_rules! visit {
-    ($($method:ident: $type:ty => $print:expr;)*) => {$(
-        fn $method<E>(self, value: $type) -> Result<String, E> {
-            let print: fn($type) -> String = $print;
-            Ok(print(value))
-        }
-    )*};
+impl<'de> DeserializeSeed<'de> for Printer<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, value: D) -> Result<(), D::Error> {
+        value.deserialize_any(self)
+    }
 }
 
-fn float(value: f64) -> String {
-    json::to_string(if value.is_finite() { Value::Float(value) } else { Value::Null })
+impl Printer<'_> {
+    fn print<E>(self, value: Value) -> Result<(), E> {
+        json::write(value, self.0);
+        Ok(())
+    }
+
+    fn close<E>(self, bracket: u8) -> Result<(), E> {
+        self.0.pop_if(|last| *last == b',');
+        self.0.push(bracket);
+        Ok(())
+    }
 }
 
-impl<'de> Visitor<'de> for Printer {
-    type Value = String;
+impl<'de> Visitor<'de> for Printer<'_> {
+    type Value = ();
 
     fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str("any value")
     }
 
-    visit! {
-        visit_bool: bool => |value| value.to_string();
-        visit_i64: i64 => |value| value.to_string();
-        visit_u64: u64 => |value| value.to_string();
-        visit_u128: u128 => |value| value.to_string();
-        visit_f32: f32 => |value| float(value.to_string().parse().unwrap_or(f64::NAN));
-        visit_f64: f64 => float;
-        visit_str: &str => |value| json::to_string(Value::Text(value));
-        visit_bytes: &[u8] => |value| json::to_string(Value::Bytes(value));
+    fn visit_bool<E>(self, value: bool) -> Result<(), E> {
+        self.print(Value::Bool(value))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<String, A::Error> {
-        let items =
-            std::iter::from_fn(|| list.next_element().transpose()).map(|item| item.map(|Printed(text)| text));
-        Ok(format!("[{}]", items.collect::<Result<Vec<_>, _>>()?.join(",")))
+    fn visit_i64<E>(self, value: i64) -> Result<(), E> {
+        self.print(Value::Int(value))
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<String, A::Error> {
-        let print =
-            |(key, Printed(value)): (&str, _)| format!("{}:{value}", json::to_string(Value::Text(key)));
-        let fields = std::iter::from_fn(|| map.next_entry().transpose()).map(|field| field.map(print));
-        Ok(format!("{{{}}}", fields.collect::<Result<Vec<_>, _>>()?.join(",")))
+    fn visit_u64<E: Error>(self, value: u64) -> Result<(), E> {
+        match value.try_into() {
+            Ok(small) => self.visit_i64(small),
+            Err(_) => self.visit_u128(value.into()),
+        }
+    }
+
+    fn visit_u128<E>(self, value: u128) -> Result<(), E> {
+        self.print(Value::Number(&value.to_string()))
+    }
+
+    /// With the digits that it has as a short float.
+    fn visit_f32<E: Error>(self, value: f32) -> Result<(), E> {
+        self.visit_f64(value.to_string().parse().unwrap_or(f64::NAN))
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<(), E> {
+        self.print(if value.is_finite() { Value::Float(value) } else { Value::Null })
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<(), E> {
+        self.print(Value::Text(value))
+    }
+
+    fn visit_bytes<E>(self, value: &[u8]) -> Result<(), E> {
+        self.print(Value::Bytes(value))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
+        self.0.push(b'[');
+        while list.next_element_seed(Printer(self.0))?.is_some() {
+            self.0.push(b',');
+        }
+        self.close(b']')
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        self.0.push(b'{');
+        while let Some(key) = map.next_key()? {
+            json::write_string(key, self.0);
+            self.0.push(b':');
+            map.next_value_seed(Printer(self.0))?;
+            self.0.push(b',');
+        }
+        self.close(b'}')
     }
 }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use weir_api::state::{Strings, over_budget};
-use weir_api::{Arena, ArenaVec, IpNet, Path, Record, Result, Value, group_key, json};
+use weir_api::{Arena, ArenaVec, FieldRef, IpNet, Record, Result, Value, group_key, json};
 
 /// Begins the key of a subnet. UTF-8 has no such byte.
 const SUBNET: u8 = 0xfb;
@@ -18,7 +18,7 @@ const ALIGNMENT: usize = 4;
 
 pub struct Shaping {
     pub is_by_suffix: bool,
-    pub select: Option<Vec<Path>>,
+    pub select: Option<Vec<FieldRef>>,
 }
 
 /// Rows that are ready to be added: the key, the names and the values of each.

@@ -31,6 +31,7 @@ const SHOWN: [&str; 11] = [
     "logsource",
     "falsepositives",
 ];
+const MOST_NOTS: usize = 8;
 /// How many kinds of event are remembered. Their names come from the input.
 const MOST_KINDS: usize = 10_000;
 
@@ -51,7 +52,7 @@ impl Heading {
     pub fn new(rule: &impl Serialize, essence: &str) -> Self {
         let all = serde_json::to_value(rule).unwrap_or_default();
         let has_content = |value: &serde_json::Value| {
-            !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty())
+            !value.is_null() && *value != serde_json::json!([]) && *value != serde_json::json!({})
         };
         let mut shown: serde_json::Map<_, _> =
             SHOWN.iter().map(|key| (key.to_string(), all[key].clone())).collect();
@@ -120,7 +121,12 @@ fn parse(file: &Path) -> SigmaCollection {
         Ok(bytes) => encoding_rs::UTF_8.decode(&bytes).0.into_owned(),
         Err(error) => return failed(error.to_string()),
     };
-    let mut all = parse_sigma_yaml(&text).unwrap_or_else(|error| failed(error.to_string()));
+    // The parser bounds the depth of brackets, but not of this.
+    let words = Vec::from_iter(text.split_whitespace());
+    let mut all = match words.windows(MOST_NOTS + 1).any(|run| run.iter().all(|word| *word == "not")) {
+        true => failed(format!("`not` stands more than {MOST_NOTS} times in a row")),
+        false => parse_sigma_yaml(&text).unwrap_or_else(|error| failed(error.to_string())),
+    };
     if !all.errors.is_empty() {
         let given =
             all.rules.iter().map(|rule| &rule.title).chain(all.correlations.iter().map(|rule| &rule.title));
@@ -131,7 +137,11 @@ fn parse(file: &Path) -> SigmaCollection {
         let lost = titles
             .filter(|title| !given.contains(&title))
             .map(|title| format!("the rule `{title}` is left out: "));
-        all.errors = vec![String::from_iter(lost) + &all.errors.join("; ")];
+        // It tells of a mistake once for each bracket around it.
+        let causes = Vec::from_iter(
+            all.errors.iter().filter_map(|error| error.rsplit("Condition parse error at").next()),
+        );
+        all.errors = vec![String::from_iter(lost) + &causes.join("; ")];
     }
     all
 }

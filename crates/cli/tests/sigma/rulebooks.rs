@@ -40,6 +40,10 @@ fn a_rule_that_cannot_be_honoured_is_named_and_left_out_whole() {
         (with(json!({"b": []})), "`Odd` is left out: b: its list of values is empty"),
         (with(json!({"b|sideways": 1})), "`Odd` is left out"),
         (
+            json!({"title": "Odd", "detection": {"it": {"a": 1}, "condition": format!("{}it{}", "(".repeat(99), ")".repeat(99))}}),
+            "maximum depth",
+        ),
+        (
             json!({"title": "Odd", "detection": {"it": {"a": 1}, "condition": "it or absent"}}),
             "names `absent`",
         ),
@@ -74,6 +78,9 @@ fn a_rule_that_cannot_be_honoured_is_named_and_left_out_whole() {
     with_rules(&[with(json!({"b|expand": "%x%"}))])
         .feed(&["check", "sigma rules.yml"], "")
         .ends(2, "no rule can be used");
+    let endless =
+        json!({"title": "Odd", "detection": {"it": {"a": 1}, "condition": "not ".repeat(5000) + "it"}});
+    with_rules(&[endless]).feed(&["sigma rules.yml"], "").ends(2, "`Odd` is left out: `not` stands");
     Folder::new().feed(&["sigma ."], "").ends(2, "has no detection rule");
     Folder::new().feed(&["sigma absent"], "").ends(2, "absent");
 }

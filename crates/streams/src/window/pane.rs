@@ -5,14 +5,15 @@ use std::sync::LazyLock;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use weir_api::{Assignment, Context, Demand, Drain, Event, EventTime, Events, Path, Result, State, state};
+use weir_api::{
+    Assignment, Context, Demand, Drain, Event, EventTime, Events, Field, Key, Record, Result, State, state,
+};
 
 use crate::clock::{Clock, FAR, Micros, NEVER, NO_TIME, Timing, as_value, time_of};
 use crate::node::{Node, Occasion, Prepared, Run, Traits, each, more_if, typed};
 use crate::program::{Instance, Program};
 
-static BOUNDS: LazyLock<[Path; 2]> =
-    LazyLock::new(|| ["window_start", "window_end"].map(|name| Path::new(&[name])));
+static BOUNDS: LazyLock<[Key; 2]> = LazyLock::new(|| ["window_start", "window_end"].map(Key::new));
 
 pub struct Frame {
     pub block: Program,
@@ -124,11 +125,14 @@ impl Panes {
 fn give<'a>(results: Events<'a>, bounds: [Option<Micros>; 2], out: &mut Events<'a>, cx: &'a Context) {
     let bounds = bounds.map(|bound| bound.map(as_value).unwrap_or_default());
     let with_bounds = |event: Event<'a>| {
-        let record = BOUNDS
-            .iter()
-            .zip(bounds)
-            .fold(event.record, |record, (field, bound)| field.set(record, bound, &cx.arena));
-        Event { record, ..event }
+        let mut fields = event.record.to_vec(2, &cx.arena);
+        for (key, value) in BOUNDS.iter().zip(bounds) {
+            match event.record.position(key) {
+                Some(index) => fields[index].value = value,
+                None => fields.push(Field { key, value }),
+            }
+        }
+        Event { record: Record::new(fields.into_bump_slice()), ..event }
     };
     out.extend(results.into_iter().map(with_bounds));
 }
