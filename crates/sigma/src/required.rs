@@ -12,11 +12,14 @@ pub fn required(regex: &Hir) -> Option<Vec<String>> {
     let found = spelled_out(regex).or_else(|| match regex.kind() {
         HirKind::Capture(group) => required(&group.sub),
         HirKind::Repetition(repeated) if repeated.min > 0 => required(&repeated.sub),
-        HirKind::Alternation(options) => options.iter().map(required).collect::<Option<Vec<_>>>().map(|all| all.concat()),
+        HirKind::Alternation(options) => {
+            options.iter().map(required).collect::<Option<Vec<_>>>().map(|all| all.concat())
+        }
         HirKind::Concat(parts) => {
             let spellings = Vec::from_iter(parts.iter().map(spelled_out));
             let runs = spellings.split(Option::is_none).filter_map(|run| joined(run.iter().cloned()));
-            runs.chain(parts.iter().filter_map(required)).max_by_key(|texts| texts.iter().map(String::len).min())
+            runs.chain(parts.iter().filter_map(required))
+                .max_by_key(|texts| texts.iter().map(String::len).min())
         }
         _ => None,
     });
@@ -27,13 +30,18 @@ pub fn required(regex: &Hir) -> Option<Vec<String>> {
 fn spelled_out(regex: &Hir) -> Option<Vec<String>> {
     match regex.kind() {
         HirKind::Empty | HirKind::Look(_) => Some(vec![String::new()]),
-        HirKind::Literal(bytes) => Some(vec![std::str::from_utf8(&bytes.0).ok()?.chars().map(fold_letter).collect()]),
+        HirKind::Literal(bytes) => {
+            Some(vec![std::str::from_utf8(&bytes.0).ok()?.chars().map(fold_letter).collect()])
+        }
         HirKind::Class(Class::Unicode(class)) => {
-            let mut letters = class.ranges().iter().flat_map(|range| range.start()..=range.end()).map(fold_letter);
+            let mut letters =
+                class.ranges().iter().flat_map(|range| range.start()..=range.end()).map(fold_letter);
             letters.next().filter(|first| letters.all(|other| other == *first)).map(|only| vec![only.into()])
         }
         HirKind::Capture(group) => spelled_out(&group.sub),
-        HirKind::Alternation(options) => Some(options.iter().map(spelled_out).collect::<Option<Vec<_>>>()?.concat()),
+        HirKind::Alternation(options) => {
+            Some(options.iter().map(spelled_out).collect::<Option<Vec<_>>>()?.concat())
+        }
         HirKind::Concat(parts) => joined(parts.iter().map(spelled_out)),
         _ => None,
     }
