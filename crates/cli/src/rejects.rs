@@ -95,7 +95,7 @@ fn replay(letters: Letters, input: &Input, options: &Options) -> Result<u8, u8> 
         counted.fetch_add(1, Relaxed);
         Box::new(replay.clone())
     });
-    let (plan, console) = crate::plan(input, &registry.into())?;
+    let (mut plan, console) = crate::plan(input, &registry.into())?;
     if uses.load(Relaxed) == 0 {
         let error =
             Diagnostic::error("the dead letters are this pipeline's input, so it cannot have a source");
@@ -103,6 +103,7 @@ fn replay(letters: Letters, input: &Input, options: &Options) -> Result<u8, u8> 
             &error.help("leave the source out, and begin with `read FORMAT` unless they are JSON"),
         ));
     }
+    crate::stacks::connect(&mut plan, &console, crate::registry().into())?;
     let status = running::run(plan, console, options);
     Console::default()
         .report(&Diagnostic::note(format!("{} replayed", running::count(done.load(Relaxed), "dead letter"))));

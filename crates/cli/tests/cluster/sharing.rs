@@ -164,3 +164,18 @@ fn a_backlog_that_comes_after_a_silence_has_no_late_events() {
     flow.sent = flow.put(12_000, |id| id / 20);
     flow.check();
 }
+
+#[test]
+fn an_outage_of_kafka_changes_no_total() {
+    let Some(mut flow) = Flow::new() else { return };
+    let node = flow.stack.start("a");
+    flow.feed_until(|stack| !stack.gathered(".totals.json").is_empty());
+    flow.stack.kafka.client.ask("set_up(False)");
+    // Longer than the session, so the node loses its shares.
+    node.process.says("Kafka at");
+    std::thread::sleep(Duration::from_secs(4));
+    flow.stack.kafka.client.ask("set_up(True)");
+    let before = flow.stack.gathered(".totals.json").len();
+    flow.feed_until(|stack| stack.gathered(".totals.json").len() > before);
+    flow.check();
+}

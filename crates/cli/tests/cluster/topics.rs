@@ -6,7 +6,11 @@ use crate::support::{numbered, sorted, wait_for};
 
 impl Stack {
     fn run_inside(&self, pipeline: &str) -> Exit {
-        let mut command = self.folder.command(env!("CARGO_BIN_EXE_weir"), &[pipeline]);
+        self.call_inside(&[pipeline])
+    }
+
+    fn call_inside(&self, arguments: &[&str]) -> Exit {
+        let mut command = self.folder.command(env!("CARGO_BIN_EXE_weir"), arguments);
         Exit::of(command.current_dir(self.folder.path("s")).env("NODE", "-").spawn().unwrap())
     }
 }
@@ -66,4 +70,34 @@ fn a_message_that_is_read_twice_is_published_once() {
     stack.kafka.client.call("put", &["raw", &numbered(40..80)]);
     wait_for(LONG, || stack.folder.read("s/out.json").lines().count() >= 80);
     assert_eq!(sorted(&stack.folder.read("s/out.json")), numbered(0..80));
+}
+
+#[test]
+fn dead_letters_are_replayed_into_kafka() {
+    let Some(stack) = Stack::new(&["weir.t"]) else { return };
+    stack.folder.write("s/in.json", "{}\nn=1\n");
+    stack.call_inside(&["--rejects", "letters.json", "from in.json | discard"]).ends(0, "1 record rejected");
+    stack
+        .call_inside(&["rejects", "replay", "--from", "letters.json", "read kv | publish t"])
+        .ends(0, "replayed");
+    assert_eq!(stack.run_inside("subscribe t --once").ok(), numbered([1]));
+}
+
+#[test]
+fn a_state_that_is_larger_than_a_message_moves() {
+    let Some(stack) = Stack::new(&["weir.t"]) else { return };
+    let event = |n| format!("{{\"n\":{n},\"k\":\"{n}{}\"}}\n", "x".repeat(10_000));
+    stack.folder.write("s/some.json", (0..130).map(event).collect::<String>());
+    stack.folder.write("s/more.json", (0..131).map(event).collect::<String>());
+    stack.folder.write("s/none.json", "");
+    stack.folder.pipeline("ingest", "from none.json | publish t --key 0");
+    stack.folder.pipeline("new", r#"subscribe t | deduplicate k | select n | to ${env("NODE")}.out.json"#);
+    stack.run_inside("from some.json | publish t").ok();
+    let node = stack.start("a");
+    wait_for(LONG, || stack.gathered(".out.json") == numbered(0..130));
+    node.process.stop().ends(0, "");
+    stack.run_inside("from more.json | publish t").ok();
+    let _node = stack.start("b");
+    wait_for(LONG, || !stack.folder.read("s/b.out.json").is_empty());
+    assert_eq!(stack.folder.read("s/b.out.json"), numbered([130]));
 }
