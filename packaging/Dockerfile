@@ -1,5 +1,5 @@
 # From the root of the project: docker build -f packaging/Dockerfile -t weir:0.1.0 .
-FROM rust:1.95-bookworm AS build
+FROM rust:1.100-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN cargo build --release --locked && packaging/image-root target/release/weir /image

@@ -49,7 +49,7 @@ def _word(rng: random.Random) -> str:
 
 
 def _detection(number: int, rng: random.Random) -> dict[str, object]:
-    """A fifth have a regular expression. None has a log source, so all apply to every event."""
+    """A fifth have a regular expression. All apply to every event."""
     words, site = [_word(rng) for _ in range(4)], f"site{number}.example"
     selection = [
         {"dns.rrname|endswith": [f".{site}", *(f".{word}.example" for word in words)]},
@@ -78,7 +78,11 @@ def _sigma(binary: Path, source: Path, with_peer: bool, runs: int) -> None:
     folder, rng, events = source.parent, random.Random(11), count_lines(source)
     (folder / "rules").mkdir()
     for number in range(_RULES):
-        rule = {"title": f"rule {number}", "logsource": {}, "detection": _detection(number, rng)}
+                rule = {
+            "title": f"rule {number}",
+            "logsource": {"product": "suricata"},
+            "detection": _detection(number, rng),
+        }
         (folder / f"rules/{number}.yml").write_text(json.dumps(rule))
 
     def weir(file: str, rules: str) -> float:

@@ -116,7 +116,7 @@ pub struct FormatDef {
 pub struct CodecDef {
     pub name: &'static str,
     pub extensions: &'static [&'static str],
-    /// The ways in which its data begins. `None` stands for any byte.
+    /// The ways in which its data begins. `None` stands for any byte. With no way, only a name tells it.
     pub magic: &'static [&'static [Option<u8>]],
     pub levels: std::ops::RangeInclusive<u32>,
     pub default_level: u32,

@@ -1,4 +1,5 @@
-//! From a rule's detection to a test. An error says what weir cannot honour.
+//! From a rule's detection to a test. The parser has checked that modifiers and values go together, and an error
+//! says what else weir cannot honour.
 
 use std::cmp::Ordering;
 
@@ -49,7 +50,7 @@ fn condition(one: &ConditionExpr, all: &Detections, names: &mut Names) -> Outcom
             Ok(match quantifier {
                 Quantifier::Any => Test::any(tests),
                 Quantifier::All => Test::all(tests),
-                Quantifier::Count(count) => Test::at_least(*count as usize, tests),
+                Quantifier::Count(count) => Test::at_least(count.get() as usize, tests),
             })
         }
     }
@@ -86,7 +87,7 @@ fn value(value: &SigmaValue, field: FieldId, spec: &FieldSpec, names: &mut Names
         spec.modifiers.iter().copied().filter(|modifier| !matches!(modifier, All | Neq | Cased)),
     );
     let (is_cased, has) = (spec.has_modifier(Cased), |modifier| spec.has_modifier(modifier));
-    let only = |allowed: &[Modifier]| modifiers.iter().all(|modifier| allowed.contains(modifier));
+
     let text = value.to_string();
     // This is how the parser spells a value that is no scalar.
     if ["Mapping {", "Sequence [", "TaggedValue {"].iter().any(|start| text.starts_with(start)) {
@@ -103,10 +104,8 @@ fn value(value: &SigmaValue, field: FieldId, spec: &FieldSpec, names: &mut Names
                 Value::Text(&text).to_subnet().or_else(|| Value::Text(&text).to_ip().map(Into::into));
             Check::Subnet(subnet.ok_or_else(|| format!("`{text}` is no subnet"))?)
         }
-        _ if has(Re) && only(&[Re, IgnoreCase, Multiline, DotAll, Contains]) => {
-            regex(&text, [IgnoreCase, Multiline, DotAll].map(has))?
-        }
-        _ if has(FieldRef) && modifiers.len() <= 2 && only(&[FieldRef, Contains, StartsWith, EndsWith]) => {
+        _ if has(Re) => regex(&text, [IgnoreCase, Multiline, DotAll].map(has))?,
+        _ if has(FieldRef) => {
             let holds: fn(&str, &str) -> bool = match () {
                 _ if has(Contains) => |own, other| own.contains(other),
                 _ if has(StartsWith) => |own, other| own.starts_with(other),
@@ -115,7 +114,7 @@ fn value(value: &SigmaValue, field: FieldId, spec: &FieldSpec, names: &mut Names
             };
             Check::Other { field: names.id(&text)?, holds, is_cased }
         }
-        ([_, ..], _) if let Some((part, holds)) = comparison(&modifiers) => {
+        ([only], _) if let Some((part, holds)) = comparison(*only) => {
             let number = match Number::parse(&text).ok_or_else(|| format!("`{text}` is no number"))? {
                 Number::Int(whole) => Number::Int(whole),
                 other => Number::Float(other.to_f64()),
@@ -156,25 +155,21 @@ fn regex(text: &str, [ignores_case, is_multiline, dot_is_any]: [bool; 3]) -> Out
 
 type Comparison = (Option<TimePart>, fn(Ordering) -> bool);
 
-fn comparison(modifiers: &[Modifier]) -> Option<Comparison> {
-    let part: Option<TimePart> = match modifiers.first()? {
-        Modifier::Minute => Some(|time| time.minute().into()),
-        Modifier::Hour => Some(|time| time.hour().into()),
-        Modifier::Day => Some(|time| time.day().into()),
-        Modifier::Week => Some(|time| time.iso_week_date().week().into()),
-        Modifier::Month => Some(|time| time.month().into()),
-        Modifier::Year => Some(|time| time.year()),
-        _ => None,
-    };
-    let holds = match &modifiers[usize::from(part.is_some())..] {
-        [] => Ordering::is_eq,
-        [Modifier::Gt] => Ordering::is_gt,
-        [Modifier::Gte] => Ordering::is_ge,
-        [Modifier::Lt] => Ordering::is_lt,
-        [Modifier::Lte] => Ordering::is_le,
+fn comparison(modifier: Modifier) -> Option<Comparison> {
+    let part = |part: TimePart| (Some(part), Ordering::is_eq as _);
+    Some(match modifier {
+        Modifier::Gt => (None, Ordering::is_gt),
+        Modifier::Gte => (None, Ordering::is_ge),
+        Modifier::Lt => (None, Ordering::is_lt),
+        Modifier::Lte => (None, Ordering::is_le),
+        Modifier::Minute => part(|time| time.minute().into()),
+        Modifier::Hour => part(|time| time.hour().into()),
+        Modifier::Day => part(|time| time.day().into()),
+        Modifier::Week => part(|time| time.iso_week_date().week().into()),
+        Modifier::Month => part(|time| time.month().into()),
+        Modifier::Year => part(|time| time.year()),
         _ => return None,
-    };
-    Some((part, holds))
+    })
 }
 
 /// The patterns that a value stands for, once its modifiers are applied.

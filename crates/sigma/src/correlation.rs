@@ -66,9 +66,10 @@ impl Correlation {
         };
         let (every_rule, counted) =
             (vec![(ConditionOperator::Gte, sources.len() as u64)], field.as_deref().unwrap_or_default());
-        // The parser puts `gte: 1` where there is no condition.
+        // Where there is no condition, the parser asks for as many as there are different rules.
+        let different = rule.rules.iter().collect::<std::collections::BTreeSet<_>>().len() as u64;
         let is_plain = matches!(counting, Counting::Rules | Counting::RulesInOrder)
-            && predicates[..] == [(ConditionOperator::Gte, 1)];
+            && predicates[..] == [(ConditionOperator::Gte, different)];
         let bounds = if is_plain { every_rule.clone() } else { predicates.clone() };
         if counted.is_empty() == (counting == Counting::Values) {
             return Err("a value_count needs a `field` in its condition, and no other type takes one".into());

@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use rsigma_parser::{FilterRule, FilterRuleTarget, LogSource, SigmaCollection, SigmaRule, parse_sigma_yaml};
+use rsigma_parser::{
+    CollectionDiagnostic, FilterRule, FilterRuleTarget, LogSource, SigmaCollection, SigmaRule,
+    parse_sigma_yaml,
+};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 use weir_api::{Arena, Diagnostic, Event, Result};
@@ -114,36 +117,39 @@ fn files(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// The parser's errors do not say which rule they are about, so the titles that it has given nothing for are added.
-fn parse(file: &Path) -> SigmaCollection {
-    let failed = |error: String| SigmaCollection { errors: vec![error], ..SigmaCollection::new() };
+/// Also returns what is wrong with it, and with which rule.
+fn parse(file: &Path) -> (SigmaCollection, Vec<String>) {
+    let failed = |error: String| (SigmaCollection::new(), vec![error]);
     let text = match std::fs::read(file) {
         Ok(bytes) => encoding_rs::UTF_8.decode(&bytes).0.into_owned(),
         Err(error) => return failed(error.to_string()),
     };
     // The parser bounds the depth of brackets, but not of this.
     let words = Vec::from_iter(text.split_whitespace());
-    let mut all = match words.windows(MOST_NOTS + 1).any(|run| run.iter().all(|word| *word == "not")) {
-        true => failed(format!("`not` stands more than {MOST_NOTS} times in a row")),
-        false => parse_sigma_yaml(&text).unwrap_or_else(|error| failed(error.to_string())),
-    };
-    if !all.errors.is_empty() {
-        let given =
-            all.rules.iter().map(|rule| &rule.title).chain(all.correlations.iter().map(|rule| &rule.title));
-        let given = Vec::from_iter(given.chain(all.filters.iter().map(|rule| &rule.title)));
-        let documents = yaml_serde::Deserializer::from_str(&text)
-            .map_while(|document| yaml_serde::Value::deserialize(document).ok());
-        let titles = documents.filter_map(|document| Some(document["title"].as_str()?.to_owned()));
-        let lost = titles
-            .filter(|title| !given.contains(&title))
-            .map(|title| format!("the rule `{title}` is left out: "));
-        // It tells of a mistake once for each bracket around it.
-        let causes = Vec::from_iter(
-            all.errors.iter().filter_map(|error| error.rsplit("Condition parse error at").next()),
-        );
-        all.errors = vec![String::from_iter(lost) + &causes.join("; ")];
+    if words.windows(MOST_NOTS + 1).any(|run| run.iter().all(|word| *word == "not")) {
+        return failed(format!("`not` stands more than {MOST_NOTS} times in a row"));
     }
-    all
+    let complaint = |found: &CollectionDiagnostic| {
+        let document = found.document.filter(|_| found.is_error()).and_then(|index| {
+            yaml_serde::Value::deserialize(yaml_serde::Deserializer::from_str(&text).nth(index)?).ok()
+        });
+        let cause = Vec::from_iter(found.message.split_whitespace()).join(" ");
+        document
+            .as_ref()
+            .and_then(|document| document["title"].as_str())
+            .map_or(cause.clone(), |title| left_out(title, &cause))
+    };
+    parse_sigma_yaml(&text).map_or_else(
+        |error| failed(error.to_string()),
+        |all| {
+            let complaints = all.diagnostics.iter().map(complaint).collect();
+            (all, complaints)
+        },
+    )
+}
+
+fn left_out(title: &str, reason: &str) -> String {
+    format!("the rule `{title}` is left out: {reason}")
 }
 
 fn applies(filter: &FilterRule, rule: &SigmaRule, heading: &Heading) -> bool {
@@ -163,12 +169,16 @@ fn applies(filter: &FilterRule, rule: &SigmaRule, heading: &Heading) -> bool {
 
 impl Rulebook {
     pub fn load(path: &Path, mapping: Mapping) -> Result<Self> {
-        let parsed = Vec::from_iter(files(path)?.into_iter().map(|file| (parse(&file), file)));
         let (mut names, mut complaints, mut headings, mut detections) =
             (Names::new(mapping), Vec::new(), Vec::new(), Vec::new());
+        let parsed = Vec::from_iter(files(path)?.into_iter().map(|file| {
+            let (all, mistakes) = parse(&file);
+            complaints.extend(mistakes.iter().map(|mistake| format!("{}: {mistake}", file.display())));
+            (all, file)
+        }));
         let filters = Vec::from_iter(parsed.iter().flat_map(|(all, _)| &all.filters));
         let mut leave_out = |file: &Path, title: &str, reason: String| {
-            complaints.push(format!("{}: the rule `{title}` is left out: {reason}", file.display()))
+            complaints.push(format!("{}: {}", file.display(), left_out(title, &reason)))
         };
         for (rule, file) in
             parsed.iter().flat_map(|(all, file)| all.rules.iter().map(move |rule| (rule, file)))
@@ -190,11 +200,6 @@ impl Rulebook {
         let wanted =
             parsed.iter().flat_map(|(all, file)| all.correlations.iter().map(move |rule| (rule, &**file)));
         let correlations = correlation::link(wanted.collect(), &mut headings, &mut names, leave_out);
-        for (all, file) in &parsed {
-            complaints.extend(all.errors.iter().map(|error| {
-                format!("{}: {}", file.display(), error.split_whitespace().collect::<Vec<_>>().join(" "))
-            }));
-        }
         let feeders = (0..detections.len())
             .filter(|&index| !headings[index].feeds.is_empty())
             .map(|index| (headings[index].identity, index))

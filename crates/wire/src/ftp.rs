@@ -128,13 +128,10 @@ impl RemoteFile {
     fn connect(&self, tls: Option<ClientConfig>) -> FtpResult<RustlsFtpStream> {
         let timeout = self.timeout;
         let dial = move |place| {
-            Address::Internet(place)
-                .connect(Type::STREAM, timeout)
-                .map(TcpStream::from)
-                .map_err(FtpError::ConnectionError)
+            Address::Internet(place).connect(Type::STREAM, timeout).map(TcpStream::from).map_err(FtpError::Io)
         };
         let (socket, host) = (dial(self.place.clone())?, &self.place.host);
-        let server = socket.peer_addr().map_err(FtpError::ConnectionError)?.ip();
+        let server = socket.peer_addr().map_err(FtpError::Io)?.ip();
         let control = match tls.map(|config| RustlsConnector::from(Arc::new(config))) {
             None => RustlsFtpStream::connect_with_stream(socket)?,
             Some(tls) if !self.implicit => {
@@ -171,7 +168,7 @@ impl RemoteFile {
 fn explain(name: &str, error: FtpError) -> Fault {
     let response = match error {
         FtpError::UnexpectedResponse(response) => response,
-        FtpError::ConnectionError(error) => return fault::of_transport(name, &error),
+        FtpError::Io(error) => return fault::of_transport(name, &error),
         other => return Fault::retry(format!("{name}: {other}")),
     };
     let cause = format!("{name} answered {}", fault::excerpt(&String::from_utf8_lossy(&response.body)));

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use crate::{Diagnostic, Result};
 
 pub fn save(state: &impl Serialize) -> Result<Vec<u8>> {
-    postcard::to_stdvec(state)
+    postcard::to_vec(state)
         .map_err(|error| Diagnostic::error(format!("cannot save an operator's state: {error}")))
 }
 

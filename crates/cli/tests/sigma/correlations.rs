@@ -14,7 +14,7 @@ const SHOWN: &str = r#"sigma rules.yml | select t = rule.title, g = values(corre
 /// The rules `a` and `b` match events of that kind.
 fn with_correlations(correlations: &[(&str, Value)]) -> Folder {
     let plain = ["a", "b"].map(
-        |name| json!({"title": name, "name": name, "detection": {"it": {"kind": name}, "condition": "it"}}),
+        |name| json!({"title": name, "name": name, "logsource": {"product": "any"}, "detection": {"it": {"kind": name}, "condition": "it"}}),
     );
     let correlations =
         correlations.iter().map(|(name, body)| json!({"title": name, "name": name, "correlation": body}));
@@ -60,6 +60,7 @@ fn each_type_counts_what_it_should() {
             "c x 2 14",
         ),
         (of("temporal", &["a", "b"], json!(null)), "0 b x, 1 b x, 2 a y, 5 a x, 13 b y", "c x 2 5"),
+        (of("temporal", &["a", "b"], json!({"gte": 1})), "0 b x, 5 a x", "c x 1 0"),
         (
             of("temporal_ordered", &["a", "b"], json!(null)),
             "0 b x, 5 a x, 1 a y, 9 a y, 15 b y, 16 b x",

@@ -30,7 +30,7 @@ const SELECTIONS: &str = r#"
 {"a|re":"(?i)ask|x?"} | ["", "q"] | [null]
 {"a|cidr":["10.0.0.0/8","2001:db8::/32"]} | ["10.1.1.1", "2001:DB8::1"] | ["11.0.0.1", "ten"]
 {"a|gt":5,"a|lte":7.5} | [6, "7.5"] | [5, 8, "x"]
-{"a|hour|gte":22,"a|month":1} | ["2026-01-31T23:00:00Z"] | ["2026-01-31T23:00:00+03:00"]
+{"a|hour":[22,23],"a|month":1} | ["2026-01-31T23:00:00Z"] | ["2026-01-31T23:00:00+03:00"]
 {"a|base64":"cmd"} | ["Y21k"] | ["cmd"]
 {"a|base64offset|contains":"/bin/sh"} | ["L2Jpbi9zaA==", "eC9iaW4vc2g=", "eHgvYmluL3NoeA=="] | ["L2Jpbi9iYXNo"]
 {"a|wide|base64offset|contains":"ping"} | ["eABwAGkAbgBnACAA"] | ["cGluZw=="]
@@ -48,7 +48,7 @@ fn each_modifier_means_what_the_specification_says() {
     for line in SELECTIONS.trim().lines() {
         let parts =
             Vec::from_iter(line.split(" | ").map(|part| serde_json::from_str::<Value>(part).unwrap()));
-        let folder = with_rules(&[json!({"title": "t", "detection": {"it": parts[0], "condition": "it"}})]);
+        let folder = with_rules(&[json!({"title": "t", "logsource": {"product": "any"}, "detection": {"it": parts[0], "condition": "it"}})]);
         let [hits, misses] = [1, 2].map(|part| {
             Vec::from_iter(parts[part].as_array().unwrap().iter().map(|a| json!({"a": a, "other": "same"})))
         });
@@ -106,7 +106,7 @@ fn rules_that_are_compiled_together_match_as_each_would_alone() {
         let rules =
             Vec::from_iter((0..90).map(|n| (conditions[n % 9], [(); 3].map(|()| selection(&mut rng)))));
         let written = rules.iter().enumerate().map(|(n, ((condition, _), [one, two, three]))| {
-            json!({"title": format!("r{n}"), "detection": {"s1": one.0, "s2": two.0, "_t": three.0, "condition": condition}})
+            json!({"title": format!("r{n}"), "logsource": {"product": "any"}, "detection": {"s1": one.0, "s2": two.0, "_t": three.0, "condition": condition}})
         });
         let events = Vec::from_iter(
             (0..150).map(|n| json!({"n": n, "x": word(&mut rng, "aAbBc", 5), "y": word(&mut rng, "abc", 3)})),

@@ -9,7 +9,7 @@ use crate::support::binary::Folder;
 use crate::support::{project, wait_until};
 
 fn rule(title: &str, selection: Value) -> Value {
-    json!({"title": title, "name": title, "detection": {"it": selection, "condition": "it"}})
+    json!({"title": title, "name": title, "logsource": {"product": "any"}, "detection": {"it": selection, "condition": "it"}})
 }
 
 #[test]
@@ -25,7 +25,7 @@ fn a_match_has_its_rule_and_its_event_as_it_came() {
 
 #[test]
 fn a_rule_that_cannot_be_honoured_is_named_and_left_out_whole() {
-    let with = |selection: Value| json!({"title": "Odd", "detection": {"it": {"a": 1}, "other": selection, "condition": "it or other"}});
+    let with = |selection: Value| json!({"title": "Odd", "logsource": {"product": "any"}, "detection": {"it": {"a": 1}, "other": selection, "condition": "it or other"}});
     let correlation = |body: Value| json!({"title": "Odd", "correlation": body});
     for (odd, words) in [
         (with(json!({"b|expand": "%admins%"})), "`Odd` is left out: b: nothing gives its placeholders"),
@@ -33,26 +33,23 @@ fn a_rule_that_cannot_be_honoured_is_named_and_left_out_whole() {
             with(json!({"b|re": "(?<!a)b"})),
             "`Odd` is left out: b: its regular expression cannot be used: look-around",
         ),
-        (with(json!({"b|cidr": "10.0.0.0/40"})), "`Odd` is left out: b: `10.0.0.0/40` is no subnet"),
-        (with(json!({"b|gt|contains": 1})), "`Odd` is left out: b: its modifiers"),
-        (with(json!({"b|base64": "a*"})), "`Odd` is left out: b: a value with a wildcard"),
+        (with(json!({"b|cidr": "10.0.0.0/40"})), "10.0.0.0/40"),
+        (with(json!({"b|gt|contains": 1})), "at most one operator"),
+        (with(json!({"b|base64": "a*"})), "wildcards"),
         (with(json!({"b": {"c": 1}})), "`Odd` is left out: b: a value must be"),
         (with(json!({"b": []})), "`Odd` is left out: b: its list of values is empty"),
         (with(json!({"b|sideways": 1})), "`Odd` is left out"),
         (
-            json!({"title": "Odd", "detection": {"it": {"a": 1}, "condition": format!("{}it{}", "(".repeat(99), ")".repeat(99))}}),
+            json!({"title": "Odd", "logsource": {"product": "any"}, "detection": {"it": {"a": 1}, "condition": format!("{}it{}", "(".repeat(99), ")".repeat(99))}}),
             "maximum depth",
         ),
+        (json!({"title": "Odd", "logsource": {"product": "any"}, "detection": {"it": {"a": 1}, "condition": "it or absent"}}), "absent"),
         (
-            json!({"title": "Odd", "detection": {"it": {"a": 1}, "condition": "it or absent"}}),
-            "names `absent`",
+            json!({"title": "Odd", "logsource": {"product": "any"}, "detection": {"it": {"a": 1}, "condition": "it and not 1 of filter*"}}),
+            "filter*",
         ),
         (
-            json!({"title": "Odd", "detection": {"it": {"a": 1}, "condition": "it and not 1 of filter*"}}),
-            "`filter*` stands for is empty",
-        ),
-        (
-            json!({"title": "Odd", "detection": {"it": {"a": 1}, "condition": "it | count() > 5"}}),
+            json!({"title": "Odd", "logsource": {"product": "any"}, "detection": {"it": {"a": 1}, "condition": "it | count() > 5"}}),
             "`Odd` is left out",
         ),
         (
@@ -65,29 +62,27 @@ fn a_rule_that_cannot_be_honoured_is_named_and_left_out_whole() {
             correlation(
                 json!({"type": "value_count", "rules": ["Good"], "timespan": "1m", "condition": {"gte": 1}}),
             ),
-            "needs a `field`",
+            "requires 'field'",
         ),
     ] {
         let folder = with_rules(&[rule("Good", json!({"a": 1})), odd.clone()]);
-        assert_eq!(
-            folder.feed(&["sigma rules.yml | select t = rule.title"], r#"{"a":1}"#).ends(0, words),
-            "{\"t\":\"Good\"}\n",
-            "{odd}"
-        );
+        let exit = folder.feed(&["sigma rules.yml | select t = rule.title"], r#"{"a":1}"#);
+        assert!(exit.stderr.contains("rules.yml: the rule `Odd` is left out: "), "{odd}: {}", exit.stderr);
+        assert_eq!(exit.ends(0, words), "{\"t\":\"Good\"}\n", "{odd}");
     }
     with_rules(&[with(json!({"b|expand": "%x%"}))])
         .feed(&["check", "sigma rules.yml"], "")
         .ends(2, "no rule can be used");
     let endless =
-        json!({"title": "Odd", "detection": {"it": {"a": 1}, "condition": "not ".repeat(5000) + "it"}});
-    with_rules(&[endless]).feed(&["sigma rules.yml"], "").ends(2, "`Odd` is left out: `not` stands");
+        json!({"title": "Odd", "logsource": {"product": "any"}, "detection": {"it": {"a": 1}, "condition": "not ".repeat(5000) + "it"}});
+    with_rules(&[endless]).feed(&["sigma rules.yml"], "").ends(2, "rules.yml: `not` stands");
     Folder::new().feed(&["sigma ."], "").ends(2, "has no detection rule");
     Folder::new().feed(&["sigma absent"], "").ends(2, "absent");
 }
 
 #[test]
 fn a_filter_narrows_the_rules_that_it_names() {
-    let filter = json!({"title": "Known", "logsource": {}, "filter": {"rules": ["one"], "known": {"b": 1}, "condition": "not known"}});
+    let filter = json!({"title": "Known", "logsource": {"product": "any"}, "filter": {"rules": ["one"], "known": {"b": 1}, "condition": "not known"}});
     let folder = with_rules(&[rule("one", json!({"a": 1})), rule("two", json!({"a": 1})), filter]);
     let found = matches(
         &folder,
