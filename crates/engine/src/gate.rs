@@ -15,6 +15,8 @@ const STAY_AWAKE: Duration = Duration::from_millis(3);
 #[repr(align(128))]
 pub struct Gate<T> {
     next: AtomicU64,
+    /// The item inside is waiting for a peer, which may need the core.
+    is_blocked: AtomicBool,
     value: Mutex<T>,
     turned: Condvar,
 }
@@ -35,7 +37,12 @@ pub struct Inside<'g, T> {
 
 impl<T> Gate<T> {
     pub fn new(value: T) -> Self {
-        Self { next: AtomicU64::new(0), value: Mutex::new(value), turned: Condvar::new() }
+        Self {
+            next: AtomicU64::new(0),
+            is_blocked: false.into(),
+            value: Mutex::new(value),
+            turned: Condvar::new(),
+        }
     }
 
     /// Waits for the items before this one. `None` if the run is over.
@@ -44,6 +51,7 @@ impl<T> Gate<T> {
         let mut since = None;
         while !is_due() {
             match since.get_or_insert_with(Instant::now).elapsed() {
+                _ if self.is_blocked.load(Ordering::Relaxed) => break,
                 waited if waited < SPIN => std::hint::spin_loop(),
                 waited if waited < STAY_AWAKE => std::thread::yield_now(),
                 _ => break,
@@ -57,6 +65,14 @@ impl<T> Gate<T> {
             self.turned.wait_for(&mut value, Duration::from_millis(200));
         }
         None
+    }
+
+    /// For the item inside: lets the others sleep while it waits for a peer.
+    pub fn blocked<R>(&self, wait: impl FnOnce() -> R) -> R {
+        self.is_blocked.store(true, Ordering::Relaxed);
+        let outcome = wait();
+        self.is_blocked.store(false, Ordering::Relaxed);
+        outcome
     }
 
     /// Takes the value out of turn, once the run is over. `None` if a worker is stuck inside.

@@ -165,7 +165,11 @@ impl Clerk<'_> {
 
     fn await_last(&mut self) -> Result<()> {
         let Some(away) = self.outbox.away.take() else { return Ok(()) };
-        let (round, texts, outcome) = away.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let (round, texts, outcome) = self
+            .shared
+            .sink(self.outbox.stage)
+            .blocked(|| away.join())
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         self.outbox.round = round;
         self.settle(&texts, false);
         outcome
