@@ -17,7 +17,8 @@ fn compressed(codec: &CodecDef, text: &str) -> Vec<u8> {
 fn a_record_may_span_members() {
     for codec in weir_formats::CODECS {
         let input = ["one\ntw", "", "o\nthr", "ee\n"].map(|text| compressed(codec, text)).concat();
-        for stages in ["read lines".to_owned(), format!("decompress {} | read lines", codec.name)] {
+        let sniffed = (!codec.magic.is_empty()).then(|| "read lines".to_owned());
+        for stages in sniffed.into_iter().chain([format!("decompress {} | read lines", codec.name)]) {
             let seen = run(&format!("{stages} | write lines"), &input, chunked(3, 2));
             assert_eq!((seen.output.as_str(), seen.error), ("one\ntwo\nthree\n", None), "{}", codec.name);
         }
@@ -43,7 +44,8 @@ fn an_archive_cut_off_at_any_byte_is_an_error() {
 
 #[test]
 fn a_damaged_archive_is_an_error() {
-    for codec in weir_formats::CODECS {
+    // Brotli has no checksum.
+    for codec in weir_formats::CODECS.iter().filter(|codec| codec.name != "brotli") {
         let mut input = compressed(codec, &numbered(0..200));
         let middle = input.len() / 2;
         input[middle] ^= 0x10;

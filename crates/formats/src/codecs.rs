@@ -5,6 +5,8 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use lz4_flex::frame::{FrameDecoder, FrameEncoder, FrameInfo};
 use weir_api::{CodecDef, Compressor, Stream};
 
+use crate::brotli_streams::BrotliStreams;
+
 /// Bytes that must match, with `_` for any.
 macro_rules! magic {
     (@ _) => { None };
@@ -83,6 +85,15 @@ pub static CODECS: &[CodecDef] = &[
                 FrameInfo::new().content_checksum(true).block_size(lz4_flex::frame::BlockSize::Max256KB);
             Ok(compressor!(FrameEncoder::with_frame_info(frame, Vec::new())))
         },
+    },
+    CodecDef {
+        name: "brotli",
+        extensions: &["br"],
+        magic: &[],
+        levels: 0..=11,
+        default_level: 4,
+        decoder: |input| Ok(Box::new(BrotliStreams::new(input))),
+        encoder: |level| Ok(compressor!(brotli::CompressorWriter::new(Vec::new(), 64 << 10, level, 22))),
     },
 ];
 

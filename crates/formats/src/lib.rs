@@ -2,6 +2,7 @@
 
 mod access;
 mod blocks;
+mod brotli_streams;
 mod calendar;
 mod cef;
 mod cells;

@@ -110,7 +110,7 @@ pub fn write() -> OperatorDef {
 /// Decompresses bytes, through any number of members. Input that is cut off is an error.
 #[derive(Options)]
 struct Decompress {
-    /// `gzip`, `zstd`, `bz2`, `xz` or `lz4`.
+    /// `gzip`, `zstd`, `bz2`, `xz`, `lz4` or `brotli`.
     #[option(positional)]
     codec: Codec,
 }
@@ -128,10 +128,10 @@ pub fn decompress() -> OperatorDef {
 /// Compresses bytes.
 #[derive(Options)]
 struct Compress {
-    /// `gzip`, `zstd`, `bz2`, `xz` or `lz4`.
+    /// `gzip`, `zstd`, `bz2`, `xz`, `lz4` or `brotli`.
     #[option(positional)]
     codec: Codec,
-    /// Higher is smaller and slower. The defaults are 6 for gzip, 3 for zstd and xz, and 9 for bz2.
+    /// Higher is smaller and slower. The defaults are 6 for gzip, 3 for zstd and xz, 9 for bz2 and 4 for brotli.
     level: Option<u64>,
 }
 

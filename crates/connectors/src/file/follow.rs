@@ -17,7 +17,7 @@ use super::listing::{Missed, find, unreadable};
 const HELD: usize = 256;
 /// How long a file that no one has open must be unchanged before its last line counts without a line break.
 const QUIET: Duration = Duration::from_secs(10);
-const CODEC_ENDINGS: [&str; 5] = [".gz", ".zst", ".bz2", ".xz", ".lz4"];
+const CODEC_ENDINGS: [&str; 6] = [".gz", ".zst", ".bz2", ".xz", ".lz4", ".br"];
 
 pub struct Files<'f> {
     locations: &'f [String],

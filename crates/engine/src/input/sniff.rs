@@ -34,13 +34,14 @@ fn agrees(magic: &[Option<u8>], head: &[u8]) -> bool {
     magic.iter().zip(head).all(|(wanted, byte)| wanted.is_none_or(|wanted| wanted == *byte))
 }
 
-/// The name counts only for an object that is cut off inside its magic.
+/// The name counts only for a codec that has no magic, and for an object that is cut off inside its magic.
 pub fn codec(head: &[u8], name: Option<&str>, registry: &Registry) -> Option<&'static CodecDef> {
     let named = name.and_then(|name| registry.implied_by(name).1).filter(|_| !head.is_empty());
-    registry.codecs.iter().find(|codec| {
+    let sniffed = registry.codecs.iter().find(|codec| {
         let is_named = named.is_some_and(|named| named.name == codec.name);
         codec.magic.iter().any(|magic| (head.len() >= magic.len() || is_named) && agrees(magic, head))
-    })
+    });
+    sniffed.or(named.filter(|named| named.magic.is_empty()))
 }
 
 /// The format that an object's name and first bytes imply. Standard input is JSON, and other text is lines.
