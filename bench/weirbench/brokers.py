@@ -4,6 +4,7 @@ A new sink takes a row in `SINKS`, a class in `broker_clients.py`, and perhaps a
 """
 
 import os
+import re
 import resource
 import subprocess
 from collections.abc import Callable
@@ -105,7 +106,8 @@ def measure(binary: Path, with_peer: bool, settings: Settings) -> None:
         AWS_EC2_METADATA_DISABLED="true",
         NO_PROXY="*",
     )
-    rows = [_row(sink, binary, with_peer, settings) for sink in SINKS]
+        chosen = [sink for sink in SINKS if re.search(settings.matching, sink.title)]
+    rows = [_row(sink, binary, with_peer, settings) for sink in chosen]
     report.conditions(settings, [])
     header = ["Sink", "Events", "weir", "weir's CPU", "Server's CPU", "Server busy"]
     peer = ["Client", "Its time", "Its CPU", "Server's CPU for it", "Against it"]
