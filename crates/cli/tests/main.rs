@@ -28,6 +28,7 @@ mod json;
 mod kafka;
 mod kinesis;
 mod lambda;
+mod manual;
 mod messages;
 mod mirabelle;
 mod modules;

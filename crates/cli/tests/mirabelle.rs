@@ -1,4 +1,4 @@
-//! The examples of `docs/mirabelle.md`, as the tests of a stack.
+//! The examples of `docs/from/mirabelle.md`, as the tests of a stack.
 
 use crate::support::binary::Folder;
 use crate::support::project;
@@ -6,7 +6,7 @@ use crate::support::project;
 #[test]
 fn each_example_gives_what_the_page_says() {
     let (page, folder) =
-        (std::fs::read_to_string(project().join("docs/mirabelle.md")).unwrap(), Folder::new());
+        (std::fs::read_to_string(project().join("docs/from/mirabelle.md")).unwrap(), Folder::new());
     let input = page.split("```").nth(1).unwrap().strip_prefix("json\n").unwrap();
     let rows = page.split("## Deliberate").next().unwrap().lines().filter(|line| line.starts_with("| `"));
     let mut count = 0;

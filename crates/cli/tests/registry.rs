@@ -1,6 +1,6 @@
 //! What holds for every part, and for the crates that they are in.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
 
 use weir_api::Example;
@@ -87,31 +87,27 @@ fn the_reference_is_current() {
 }
 
 #[test]
-fn the_engine_and_the_components_meet_only_in_the_api() {
-    for entry in fs::read_dir(project().join("crates")).unwrap().map(Result::unwrap) {
-        let name = entry.file_name().into_string().unwrap();
-        let allowed: &[&str] = match name.as_str() {
-            "cli" => continue,
-            "value" | "derive" => &[],
-            "syntax" => &["value"],
-            "api" => &["value", "syntax", "derive"],
-            "aws" => &["api", "cloud", "database", "net"],
-            "columnar" | "engine" | "enrich" | "index" => &["api", "database"],
-            "sigma" => &["api", "streams"],
-            "cluster" => &["api", "engine", "kafka", "net", "topic"],
-            "deploy" => &["api", "aws", "cloud", "cluster", "engine", "modules", "net", "node", "topic"],
-            "monitoring" => &["api", "index", "net", "wire"],
-            "node" => &["api", "cluster", "convert", "engine", "index", "net", "topic"],
-            "convert" | "net" | "database" | "topic" => &["api"],
-            _ => &["api", "net"],
-        };
-        let manifest = fs::read_to_string(entry.path().join("Cargo.toml")).unwrap();
-        for used in manifest
-            .lines()
-            .take_while(|line| *line != "[dev-dependencies]")
-            .filter_map(|line| line.strip_prefix("weir-")?.split(['.', ' ']).next())
-        {
-            assert!(allowed.contains(&used), "{name} depends on {used}");
-        }
+fn crates_depend_on_what_the_architecture_says() {
+    let page = fs::read_to_string(project().join("ARCHITECTURE.md")).unwrap();
+    let quoted = |cell: &str| cell.split('`').skip(1).step_by(2).map(str::to_owned).collect::<BTreeSet<_>>();
+    let mut said = BTreeMap::new();
+    for row in page.lines().filter(|line| line.starts_with("| `")) {
+        let cells: Vec<_> = row.split('|').collect();
+        said.extend(quoted(cells[1]).into_iter().map(|name| (name, quoted(cells[3]))));
     }
+    let mut found = BTreeMap::new();
+    for entry in fs::read_dir(project().join("crates")).unwrap().map(Result::unwrap) {
+        let manifest = fs::read_to_string(entry.path().join("Cargo.toml")).unwrap();
+        let used = (manifest.lines().take_while(|line| *line != "[dev-dependencies]"))
+            .filter_map(|line| line.strip_prefix("weir-")?.split(['.', ' ']).next());
+        found.insert(
+            entry.file_name().into_string().unwrap(),
+            used.map(str::to_owned).collect::<BTreeSet<_>>(),
+        );
+    }
+    assert!(found.remove("cli").is_some() && said.remove("cli").is_some());
+    assert_eq!(found, said);
+    let drivers: Vec<_> =
+        found.iter().filter(|(_, used)| used.contains("engine")).map(|(name, _)| name).collect();
+    assert_eq!(drivers, ["cluster", "deploy", "node"], "a part depends on the engine");
 }
