@@ -170,6 +170,9 @@ pub trait Prepare: Sized + Send + Sync + 'static {
 
     /// The error becomes a diagnostic that points at the argument.
     fn prepare(literal: Literal) -> Result<Self, String>;
+
+    /// Tells the plan that the text is a secret, or names a file.
+    fn announce(_text: &str, _scope: &crate::Scope) {}
 }
 
 impl<'a, T: Prepare> Argument<'a> for &'a T {

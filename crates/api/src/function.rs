@@ -191,7 +191,12 @@ impl<'g> Given<'g> {
         let prepared = match &self.scope.resolve(written).0.kind {
             ExprKind::Regex(pattern) => T::prepare(Literal::Regex(pattern)),
             _ => match self.compiler.term(written, self.scope)?.as_constant() {
-                Some(value) => T::prepare(Literal::Value(value)),
+                Some(value) => {
+                    if let Value::Text(text) = value {
+                        T::announce(text, self.scope);
+                    }
+                    T::prepare(Literal::Value(value))
+                }
                 None => Err(format!("this {} must be the same for every event", T::KIND)),
             },
         };

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 
 use serde_json::{Value, json};
 
-use crate::support::binary::Folder;
+use crate::support::binary::{Exit, Folder};
 use crate::support::generate::seeds;
 use crate::support::running::Running;
 use crate::support::web::{Web, answer};
@@ -291,4 +291,13 @@ fn functions_name_things() {
         assert_eq!(parse_lines(&folder.feed(&[&format!("select v = {call}")], "{}").ok())[0]["v"], wanted, "{call}");
     }
     folder.feed(&[r#"select v = crypto_pan(a, "short")"#], "").ends(2, "64 hexadecimal digits");
+}
+
+#[test]
+fn the_key_of_crypto_pan_may_be_a_secret() {
+    let (folder, pipeline) = (Folder::new(), r#"from in.json | set ip = crypto_pan(ip, secret("KEY"))"#);
+    folder.write("in.json", r#"{"ip":"128.11.68.132"}"#);
+    let mut weir = folder.command(env!("CARGO_BIN_EXE_weir"), &[pipeline]);
+    weir.env("KEY", "1522178d33a4cf80130a5b1649907d10d8988f837979652762574c2d2a842202");
+    assert_eq!(Exit::of(weir.spawn().unwrap()).ok(), "{\"ip\":\"135.242.180.132\"}\n");
 }

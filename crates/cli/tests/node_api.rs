@@ -54,6 +54,21 @@ fn only_a_caller_with_the_token_and_no_foreign_name_gets_in() {
 }
 
 #[test]
+fn the_token_may_be_a_secret_that_the_settings_name() {
+    let folder = Folder::new();
+    folder.write("s/weir.yaml", "token: 0123456789abcdef");
+    folder.feed(&["check", "s"], "").ends(2, "must name a secret");
+    folder.write("s/weir.yaml", r#"token: ${secret("REGION")}"#);
+    folder.feed(&["check", "s"], "").ends(2, "does not hold a token");
+    folder.write("s/weir.yaml", r#"token: ${secret("TOKEN")}"#);
+    folder.write("s/.weir/token", "an-earlier-token-of-the-node");
+    let mut node = folder.serve(&[]);
+    assert_eq!(node.call("GET", "pipelines", "").0, 401);
+    node.token = crate::support::binary::SECRET.into();
+    assert_eq!(node.call("GET", "pipelines", "").0, 200);
+}
+
+#[test]
 fn pipelines_are_added_paused_and_removed() {
     let (folder, port) = (Folder::new(), free_port());
     folder.write("s/weir.yaml", "");

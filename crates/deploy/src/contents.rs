@@ -10,7 +10,7 @@ use weir_node::{Folder, Locator, Pipeline, Problem, Stack};
 
 use crate::Order;
 
-const OWN: [&str; 3] = ["weir.yaml", "pipelines", "operators"];
+const OWN: [&str; 3] = ["weir.yaml", "pipelines/[!.]*.weir", "operators/[!.]*.weir"];
 
 /// A pipeline, with the plan to look at.
 pub struct Unit<'s> {
@@ -96,13 +96,11 @@ impl<'s> Contents<'s> {
             let (plan, locator) = pipeline.plan().map_err(|problem| vec![*problem])?;
             units.push(Unit { pipeline, plan, locator });
         }
-        let spells = |unit: &&Unit| unit.locator.spells_secret();
-        if let Some(name) = units
-            .iter()
-            .find(spells)
-            .map(|unit| &*unit.pipeline.name)
-            .or(stack.spells_secret(folder.registry()).then_some("topics"))
-        {
+        // The variables of every environment are copied.
+        let others = Vec::from_iter(
+            stack.environments().filter_map(|name| Stack::load(&folder.in_environment(name)).ok()),
+        );
+        if let Some(name) = others.iter().chain([stack]).find_map(|stack| spelling_a_secret(stack, folder)) {
             return Err(plain(
                 Diagnostic::error(format!("the stack's text holds a secret of `{name}`, which would be copied"))
                     .help("write `${secret(\"NAME\")}` in its place; if it is that already, set NAME to a value that is not in the text"),
@@ -111,7 +109,7 @@ impl<'s> Contents<'s> {
         if let Some(missing) = order.extras.iter().find(|path| !path.exists()) {
             return Err(plain(Diagnostic::error(format!("the stack has no {}", missing.display()))));
         }
-        let roots = OWN.map(PathBuf::from).into_iter().chain(order.extras.clone());
+        let roots = OWN.into_iter().flat_map(glob::glob).flatten().flatten().chain(order.extras.clone());
         let roots =
             roots.chain(units.iter().flat_map(|unit| unit.paths(folder))).filter(|path| path.exists());
         let mut files = BTreeMap::new();
@@ -120,6 +118,13 @@ impl<'s> Contents<'s> {
         files.entry(OWN[0].into()).or_default();
         Ok(Self { units, files })
     }
+}
+
+/// The pipeline or setting whose text holds one.
+fn spelling_a_secret<'s>(stack: &'s Stack, folder: &Folder) -> Option<&'s str> {
+    let spells = |pipeline: &&Pipeline| pipeline.plan().is_ok_and(|(_, locator)| locator.spells_secret());
+    let pipeline = stack.pipelines().find(spells).map(|pipeline| &*pipeline.name);
+    pipeline.or(stack.spells_secret(folder.registry()).then_some("topics"))
 }
 
 /// Passes over hidden files, such as `.env`.

@@ -44,7 +44,11 @@ pub struct Signals {
 pub fn serve(folder: Folder, stack: Stack, serving: Serving, signals: &Signals) -> Result<bool> {
     let Serving { listen, state, stop_within, log, reloads_on_save, settings } = serving;
     let state = State::lock(&state)?;
-    let (token, configured) = (state.token()?, stack.config.listen.clone());
+    let (token, kept_in) = match &stack.config.token {
+        Some((token, _)) => (token.expose().to_owned(), "the secret that weir.yaml names".to_owned()),
+        None => (state.token()?, state.token_path().display().to_string()),
+    };
+    let configured = stack.config.listen.clone();
     let listener = api::bind(listen.as_deref().or(configured.as_deref()).unwrap_or(DEFAULT_ADDRESS))?;
     let address = listener.local_addr()?;
     // Many pipelines need more files than the usual soft limit. If it stays, they say so themselves.
@@ -58,12 +62,8 @@ pub fn serve(folder: Folder, stack: Stack, serving: Serving, signals: &Signals) 
         return Err(error);
     }
     api::start(listener, node.clone(), &token)?;
-    let token_path = node.state.token_path();
-    log.say(
-        Level::Info,
-        None,
-        &format!("listening on http://{address}; the token is in {}", token_path.display()),
-    );
+
+    log.say(Level::Info, None, &format!("listening on http://{address}; the token is in {kept_in}"));
     if node.folder.is_bare {
         log.say(Level::Info, None, "there is no stack here, so no pipeline runs; the page can still explore");
     }

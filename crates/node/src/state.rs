@@ -54,12 +54,7 @@ impl State {
             return Err(Diagnostic::error(format!("others may read or change the token in {shown}"))
                 .help("run `chmod 600` on it, or delete it to get a new one"));
         }
-        if token.len() < SHORTEST_TOKEN || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(Diagnostic::error(format!("{shown} does not hold a token")).help(format!(
-                "write at least {SHORTEST_TOKEN} ASCII characters with no spaces, or delete it to get a new one"
-            )));
-        }
-        Ok(token.to_owned())
+        check_token(token, &shown.to_string()).map(|()| token.to_owned())
     }
 
     pub fn is_paused(&self, pipeline: &str) -> bool {
@@ -101,4 +96,13 @@ impl RunMark {
     pub fn clear(&self) {
         _ = fs::remove_file(&self.0);
     }
+}
+
+pub fn check_token(token: &str, place: &str) -> Result<()> {
+    if token.len() < SHORTEST_TOKEN || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err(Diagnostic::error(format!("{place} does not hold a token")).help(format!(
+            "write at least {SHORTEST_TOKEN} ASCII characters with no spaces, or delete it to get a new one"
+        )));
+    }
+    Ok(())
 }

@@ -88,6 +88,20 @@ fn what_would_be_wrong_is_refused_with_the_key_that_it_needs() {
             "may change",
         ),
         ("publish t", "subscribe t | fork { to table leases --key ip }", "each node has a table of its own"),
+        ("publish t", "subscribe t | head 5", "cannot wait for events and then end"),
+        ("publish t --key random()", "subscribe t | by r = random() { changed x }", "need not be the same"),
+        ("publish t --key a", "subscribe t | by a { by a = b { changed x } } | deduplicate a", "may change"),
+        (
+            "publish t --key a",
+            "subscribe t | by a { window 5s { summarize count() by a = b } } | deduplicate a",
+            "may change",
+        ),
+        ("publish t --key a", "subscribe t | by a { window 5s { top a = b } } | deduplicate a", "may change"),
+        (
+            "publish t --key a",
+            "subscribe t | by a { ewma x --weight 0.5 --into a } | deduplicate a",
+            "may change",
+        ),
         ("publish t", "subscribe t --start end", "cannot move a cursor"),
     ] {
         let exit = check("kafka :9", first, second);

@@ -102,6 +102,11 @@ fn what_cannot_run_on_lambda_is_refused_with_the_reason() {
         ("subscribe t | publish a.${x}", "events cannot name a topic"),
         ("subscribe t | to sqs ${queue}", "must name one queue"),
         ("subscribe t.* | to log", "matches no topic"),
+        ("subscribe t --start end | to log", "cannot move a trigger"),
+        (
+            "subscribe t | set a = crypto_pan(a, \"hunter2-hunter2-hunter2-hunter2-\") | to log",
+            "holds a secret of `p`",
+        ),
         ("subscribe t | to http https://a.example --bearer hunter2", "holds a secret of `p`"),
         ("subscribe t | to s3://b/${secret(\"TOKEN\")}/x.json", "a secret names"),
     ] {
@@ -135,4 +140,36 @@ fn a_password_for_kafka_stays_out_of_the_bundle_though_lambda_does_not_use_it() 
         folder.write("s/weir.yaml", format!("topics: kafka k:9092 {options}"));
         folder.deploy_aws(&["--out", "out"]).ends(2, "holds a secret of `topics`");
     }
+}
+
+#[test]
+fn no_other_environment_and_no_stray_file_brings_a_password_along() {
+    let folder = Folder::new();
+    folder.pipeline("p", "subscribe t | set maker = mac_vendor(mac, \"oui.csv\") | to http ${$url}");
+    folder.write(
+        "s/oui.csv",
+        std::fs::read(crate::support::project().join("examples/detection/tables/vendors.csv")).unwrap(),
+    );
+    folder.write("s/pipelines/p.weir.bak", "subscribe t | to http https://a.example --bearer hunter2");
+    let settings =
+        "variables: {url: https://a.example}\nenvironments: {live: {url: 'https://ann:hunter2@a.example'}}";
+    folder.write("s/weir.yaml", settings);
+    let chart = || folder.feed(&["deploy", "kubernetes", "s", "--out", "out"], "");
+    chart().ends(2, "holds a secret of `p`");
+    folder.write("s/weir.yaml", settings.replace("ann:hunter2@", ""));
+    chart().ok();
+    let copied = Vec::from_iter(folder.files().into_iter().filter(|name| name.starts_with("out/stack/")));
+    assert_eq!(copied, ["out/stack/oui.csv", "out/stack/pipelines/p.weir", "out/stack/weir.yaml"]);
+}
+
+#[test]
+fn a_variable_that_names_a_bucket_is_no_parameter() {
+    let folder = Folder::new();
+    folder.pipeline(
+        "p",
+        r#"from sqs https://sqs.eu-west-1.amazonaws.com/1/q | to s3://${env("REGION")}/x.json"#,
+    );
+    folder.deploy_aws(&["--out", "out"]).ends(0, "");
+    let template = folder.read("out/template.yaml");
+    assert!(template.contains(":s3:::north/x*") && !template.contains("VariableREGION"), "{template}");
 }

@@ -144,7 +144,8 @@ fn requests_and_new_objects_go_through_a_stream() {
         .pipeline("hook", r#"from webhook :80 --path /in --token ${secret("TOKEN")} | publish all --key n"#);
     cloud.folder.pipeline("trails", "from s3://trails/logs/*.csv --follow | publish all --key n");
     cloud.folder.write("s/tables/known.csv", "n,name\n0,a\n1,a\n2,a\n3,a\n4,a\n9,a\n");
-    let rule = "title: any\nlogsource: {product: any}\ndetection: {chosen: {known.name: a}, condition: chosen}";
+    let rule =
+        "title: any\nlogsource: {product: any}\ndetection: {chosen: {known.name: a}, condition: chosen}";
     cloud.folder.write("s/rules/any.yml", rule);
     let detecting = "enrich tables/*.csv --key n --into known | sigma rules | select n = event.n";
     cloud.folder.pipeline("archive", &format!("subscribe all | {detecting} | to s3://lake/all.json"));

@@ -108,7 +108,13 @@ pub fn check(
                 }
                 (Some(key), None) => {
                     let varying = key.iter().filter(|part| part.value.as_constant().is_none());
-                    Events::Keyed(varying.map(|part| part.text.clone()).collect())
+                    let parts = Vec::from_iter(varying.map(|part| part.text.clone()));
+                    match parts.iter().find(|part| !is_repeatable(part, registry)) {
+                        Some(part) => {
+                            Events::Scattered(format!("`{part}` need not be the same here as in `{first}`"))
+                        }
+                        None => Events::Keyed(parts),
+                    }
                 }
             }
         }
@@ -144,6 +150,12 @@ fn is_aligned(window: &Call) -> bool {
 
 fn is_path(text: &str) -> bool {
     text.chars().all(|letter| letter.is_alphanumeric() || "_.".contains(letter))
+}
+
+/// Whether this expression gives the same value for an event in every pipeline and at every time.
+fn is_repeatable(text: &str, registry: &Registry) -> bool {
+    let mut volatile = registry.functions.iter().filter(|function| function.volatile);
+    !text.contains('$') && !volatile.any(|function| text.contains(&format!("{}(", function.name)))
 }
 
 /// Whether writing to `field` may change the value of `key`.
@@ -219,6 +231,8 @@ impl Walk<'_> {
             terms.iter().all(|(target, value)| target == value || !touches(target, key))
                 && terms.iter().any(|(target, _)| target == key && is_path(key))
         };
+        let is_replaced =
+            |terms: &[(String, String)], key: &str| is_written(terms, key) && !is_kept(terms, key);
         if let Some(definition) = self.definitions.iter().find(|definition| definition.name.text == name) {
             return self.block(&definition.body, events, Site(Some((definition, call, &site))), within);
         }
@@ -242,15 +256,18 @@ impl Walk<'_> {
             "rename" => events.change_if(span, |key| {
                 spelled("pairs").iter().any(|(new, old)| touches(new, key) || touches(old, key))
             }),
-            "select" if within == Within::Key => events.change_if(span, |key| {
-                !is_path(key) || (is_written(&spelled("fields"), key) && !is_kept(&spelled("fields"), key))
-            }),
+            "select" if within == Within::Key => {
+                events.change_if(span, |key| !is_path(key) || is_replaced(&spelled("fields"), key))
+            }
             "select" => events.change_if(span, |key| !is_kept(&spelled("fields"), key)),
             "by" => {
                 let keys = spelled("keys");
                 self.require(call, events, &keys, within)?;
                 self.branches(call, &["block"], events, site, Within::Key)?;
-                events.change_if(span, |key| within != Within::Key && !is_kept(&keys, key));
+                events.change_if(span, |key| match within {
+                    Within::Key => is_replaced(&keys, key),
+                    _ => !is_kept(&keys, key),
+                });
             }
             "window" if within == Within::Key || is_aligned(call) => {
                 let inside = if within == Within::Key { within } else { Within::Window };
@@ -269,7 +286,11 @@ impl Walk<'_> {
             }
             _ if PASSING.contains(&name) => {}
             _ if within == Within::Key => events.change_if(span, |key| {
-                !KEEPING.contains(&name) || !is_path(key) || is_written(&spelled("results"), key)
+                let assigned =
+                    ["by", "keys", "key", "field"].map(|argument| is_replaced(&spelled(argument), key));
+                let is_target =
+                    ["results", "into"].iter().any(|argument| is_written(&spelled(argument), key));
+                !KEEPING.contains(&name) || !is_path(key) || is_target || assigned.contains(&true)
             }),
             "summarize" => {
                 let keys = spelled("by");

@@ -53,6 +53,12 @@ pub fn check_split(
             "read the stream in a stack of its own with `to kafka`, or use `weir deploy aws`",
         );
     }
+    if plan.source().subscribes().is_some() && plan.source().facts().endless && !plan.is_endless() {
+        return refuse(
+            "on Kafka, a subscriber cannot wait for events and then end, as it would with `head`",
+            "add `--once` for what the topic holds now, or leave `head` out",
+        );
+    }
     let reads_files = plan.source_use().is_some_and(|used| used.connector == "file");
     if let Some(table) =
         plan.uses().iter().find(|used| used.connector == "table" && !used.is_source && !reads_files)

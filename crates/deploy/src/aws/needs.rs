@@ -16,6 +16,8 @@ pub struct Function {
     /// What its sinks do, and to what.
     pub grants: Vec<(&'static [&'static str], Value)>,
     pub asked: Asked,
+    /// The variables whose values are in its role or trigger, and so cannot be parameters.
+    pub fixed: std::collections::BTreeMap<String, String>,
 }
 
 #[derive(Clone)]
@@ -145,6 +147,10 @@ impl Trigger {
                 .help(triggers));
         }
         if let Some(pattern) = plan.source().subscribes() {
+            if plan.source().following().is_some_and(|own| own.start() != weir_api::Start::Stored) {
+                let error = Diagnostic::error("`--start` cannot move a trigger on Lambda");
+                return Err(error.at(source).help("leave it out"));
+            }
             return Ok(Self::Topic(pattern.clone()));
         }
         let Some(used) = plan.source_use() else {
@@ -285,15 +291,8 @@ pub fn of(unit: &Unit, folder: &Folder) -> Result<Function> {
             }
         }
     }
-    let function = Function {
-        name: unit.pipeline.name.clone(),
-        trigger,
-        publications,
-        grants,
-        asked: plan.asked().clone(),
-    };
-    let shown = format!("{:?}", function.grants)
-        + &match &function.trigger {
+    let shown = format!("{grants:?}")
+        + &match &trigger {
             Trigger::Queue { arn, .. } | Trigger::Stream { arn, .. } => arn.to_string(),
             Trigger::Objects(objects) => objects.arn().to_string(),
             _ => String::new(),
@@ -304,5 +303,19 @@ pub fn of(unit: &Unit, folder: &Folder) -> Result<Function> {
         )
         .help("use a variable of weir.yaml for it"));
     }
-    Ok(function)
+    let (name, asked) = (unit.pipeline.name.clone(), plan.asked().clone());
+    let places =
+        plan.uses().iter().filter(|used| ["s3", "sqs", "kinesis", "lambda"].contains(&&*used.connector));
+    let places = Vec::from_iter(
+        places
+            .flat_map(|used| {
+                ["location", "url", "stream", "function", "region"].map(|name| used.stretches(name))
+            })
+            .flatten(),
+    );
+    let values = asked.variables.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
+    let fixed = values
+        .filter(|(_, value)| !value.is_empty() && places.iter().any(|place| place.contains(value)))
+        .collect();
+    Ok(Function { name, trigger, publications, grants, asked, fixed })
 }

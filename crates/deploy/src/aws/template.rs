@@ -300,6 +300,8 @@ impl Template {
             let value = if is_secret {
                 let environment = order.environment.as_deref().unwrap_or("default");
                 json!(format!("{{{{resolve:secretsmanager:weir/{}/{environment}/{name}}}}}", order.name))
+            } else if let Some(value) = function.fixed.get(name) {
+                json!(value)
             } else if std::env::var_os(name).is_some() {
                 let parameter = json!({"Type": "String", "Description": format!("The variable {name}")});
                 self.parameters.insert(id(name, "Variable"), parameter);

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use aes::cipher::{BlockCipherEncrypt, KeyInit};
 use aes::{Aes128, Block};
-use weir_api::{Literal, Prepare, Value, function};
+use weir_api::{Literal, Prepare, Scope, Value, function};
 
 pub struct PanKey {
     cipher: Aes128,
@@ -13,6 +13,10 @@ pub struct PanKey {
 
 impl Prepare for PanKey {
     const KIND: &'static str = "key";
+
+    fn announce(key: &str, scope: &Scope) {
+        scope.conceal(key);
+    }
 
     fn prepare(literal: Literal) -> Result<Self, String> {
         let text = if let Literal::Value(Value::Text(text)) = literal { text } else { "" };
@@ -47,10 +51,13 @@ impl PanKey {
 /// Gives an address a pseudonym with Crypto-PAn. Addresses that share a prefix get pseudonyms that share one as long.
 ///
 /// The key is 64 hexadecimal digits or 32 bytes, as from `secret("NAME")`. Whoever has it can undo the change.
-#[function(example(
-    r#"crypto_pan(128.11.68.132, "1522178d33a4cf80130a5b1649907d10d8988f837979652762574c2d2a842202")"#,
-    r#""135.242.180.132""#
-))]
+#[function(
+    hides_secrets,
+    example(
+        r#"crypto_pan(128.11.68.132, "1522178d33a4cf80130a5b1649907d10d8988f837979652762574c2d2a842202")"#,
+        r#""135.242.180.132""#
+    )
+)]
 fn crypto_pan(address: IpAddr, key: &PanKey) -> IpAddr {
     match address {
         IpAddr::V4(address) => {

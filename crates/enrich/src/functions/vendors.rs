@@ -12,6 +12,13 @@ pub struct Vendors(HashMap<(usize, u64), String>);
 impl Prepare for Vendors {
     const KIND: &'static str = "path";
 
+    /// One with an absolute path is no part of a stack.
+    fn announce(path: &str, scope: &weir_api::Scope) {
+        if !path.starts_with('/') {
+            scope.depend_on(&[path.into()]);
+        }
+    }
+
     fn prepare(literal: Literal) -> Result<Self, String> {
         let Literal::Value(Value::Text(path)) = literal else { return Err("expected a file's path".into()) };
         let bytes = std::fs::read(path).map_err(|error| format!("cannot read {path}: {error}"))?;

@@ -50,7 +50,8 @@ impl Guard {
         if is_open || self.has_token(request) {
             return Ok(());
         }
-        let message = "send the token from the node's state folder, as `Authorization: Bearer TOKEN`";
+        let message =
+            "send the node's token, from its state folder or weir.yaml, as `Authorization: Bearer TOKEN`";
         Err(Failure::new(StatusCode::UNAUTHORIZED, message))
     }
 

@@ -3,18 +3,22 @@
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
-use weir_api::{Diagnostic, FromWord, Result, Secrets, Size};
+use weir_api::{Asked, Diagnostic, FromWord, Options, Result, Secret, Secrets, Size};
 use weir_cluster::Cluster;
 use weir_convert::quoted;
 use weir_engine::Plan;
 
 use super::folder::{CONFIG, Folder};
+use crate::state::check_token;
 
-const KEYS: [&str; 6] = ["listen", "hosts", "queue_size", "topics", "variables", "environments"];
+const KEYS: [&str; 7] = ["listen", "token", "hosts", "queue_size", "topics", "variables", "environments"];
 
 #[derive(Default)]
 pub struct Config {
     pub listen: Option<String>,
+    /// The API's, if it is not to be the one in the state folder, and the secret that it came from.
+    pub(crate) token: Option<(Secret, Asked)>,
+    pub(crate) environments: Vec<String>,
     /// The names under which the API may be called, beside its addresses.
     pub hosts: Vec<String>,
     /// The most that each sink's queue holds.
@@ -28,24 +32,26 @@ pub struct Config {
 
 impl Config {
     pub(super) fn parse(text: &str, folder: &Folder) -> Result<Self> {
-        let parsed = read_yaml(text, folder).and_then(|keys| Self::of(keys, folder.own_environment()));
+        let parsed = read_yaml(text, folder).and_then(|keys| Self::of(keys, folder));
         parsed
             .and_then(|config| config.check_queue_size(folder))
             .and_then(|config| config.with_cluster(folder))
             .map_err(|error| error.about(&folder.show(CONFIG)))
     }
 
-    fn of(mut keys: Map<String, Value>, chosen: Option<&str>) -> Result<Self> {
+    fn of(mut keys: Map<String, Value>, folder: &Folder) -> Result<Self> {
+        let chosen = folder.own_environment();
         if let Some(key) = keys.keys().find(|key| !KEYS.contains(&key.as_str())) {
             let error = Diagnostic::error(format!("there is no setting named `{key}`"));
             return Err(error.help(format!("choose from {}", KEYS.join(", "))).suggest(key, KEYS));
         }
         let mut take = |key: &str| keys.remove(key).unwrap_or_default();
-        let [listen, queue_size, topics] = ["listen", "queue_size", "topics"].map(|key| match take(key) {
-            Value::Null => None,
-            Value::String(word) => Some(word),
-            other => Some(other.to_string()),
-        });
+        let [listen, token, queue_size, topics] =
+            ["listen", "token", "queue_size", "topics"].map(|key| match take(key) {
+                Value::Null => None,
+                Value::String(word) => Some(word),
+                other => Some(other.to_string()),
+            });
         let Size(queue_size) = Size::from_word(queue_size.as_deref().unwrap_or("1Gi"))
             .map_err(|wanted| Diagnostic::error(format!("`queue_size` must be {wanted}")))?;
         let hosts = serde_json::from_value::<Option<Vec<String>>>(take("hosts")).map_err(|_| {
@@ -58,11 +64,22 @@ impl Config {
                 .help("add it under `environments`")
                 .suggest(name, environments.keys().map(String::as_str)));
         }
+        let (token, names) =
+            (token.map(|word| token_of(&word, folder)).transpose()?, environments.keys().cloned().collect());
         for (name, own) in environments {
             let own = variables_in(own, &format!("environments.{name}"))?;
             variables.extend(own.into_iter().filter(|_| chosen == Some(&name)));
         }
-        Ok(Self { listen, hosts: hosts.unwrap_or_default(), queue_size, topics, cluster: None, variables })
+        Ok(Self {
+            listen,
+            token,
+            environments: names,
+            hosts: hosts.unwrap_or_default(),
+            queue_size,
+            topics,
+            cluster: None,
+            variables,
+        })
     }
 
     fn with_cluster(self, folder: &Folder) -> Result<Self> {
@@ -98,6 +115,24 @@ impl Config {
     pub(super) fn declarations(&self) -> String {
         self.variables.iter().map(|(name, value)| format!("let ${name} = {};\n", literal(value))).collect()
     }
+}
+
+#[derive(Options)]
+struct Token {
+    /// What the API's clients must send.
+    #[option(positional)]
+    token: Secret,
+}
+
+fn token_of(word: &str, folder: &Folder) -> Result<(Secret, Asked)> {
+    if !word.starts_with("${secret(") {
+        return Err(Diagnostic::error("`token` must name a secret, so that the stack's files hold none")
+            .help(r#"write `token: ${secret("WEIR_TOKEN")}`"#));
+    }
+    let (Token { token }, asked) =
+        weir_api::bind("token", &format!("token {word}"), &folder.registry, &Secrets::default())
+            .map_err(|error| Diagnostic::error(error.message()).about("`token`"))?;
+    check_token(token.expose(), "the secret of `token`").map(|()| (token, asked))
 }
 
 pub(super) fn read_yaml(text: &str, folder: &Folder) -> Result<Map<String, Value>> {

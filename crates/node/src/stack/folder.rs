@@ -90,6 +90,12 @@ impl Folder {
         Ok(Self { shown, origin, environment, ..Self::around(PathBuf::new(), registry) })
     }
 
+    pub fn in_environment(&self, name: &str) -> Self {
+        let (origin, environment, ignores_topics) =
+            (self.origin.clone(), Some(name.to_owned()), self.ignores_topics);
+        Self { origin, environment, ignores_topics, ..Self::around(PathBuf::new(), self.registry.clone()) }
+    }
+
     /// No stack at all, for a node that is only there to explore.
     pub fn bare(environment: Option<String>, registry: Arc<Registry>) -> Self {
         Self { origin: None, is_bare: true, environment, ..Self::around(PathBuf::new(), registry) }

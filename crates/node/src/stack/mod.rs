@@ -45,7 +45,13 @@ impl Stack {
 
     /// What the settings take from the environment.
     pub fn asked(&self) -> Asked {
-        self.config.cluster.as_ref().map(|cluster| cluster.asked.clone()).unwrap_or_default()
+        let mut all = self.config.cluster.as_ref().map(|cluster| cluster.asked.clone()).unwrap_or_default();
+        self.config.token.iter().for_each(|(_, asked)| all.extend(asked.clone()));
+        all
+    }
+
+    pub fn environments(&self) -> impl Iterator<Item = &str> {
+        self.config.environments.iter().map(String::as_str)
     }
 
     /// Whether the settings have a secret in their own text.
