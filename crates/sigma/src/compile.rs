@@ -89,14 +89,22 @@ fn value(value: &SigmaValue, field: FieldId, spec: &FieldSpec, names: &mut Names
     let (is_cased, has) = (spec.has_modifier(Cased), |modifier| spec.has_modifier(modifier));
 
     let text = value.to_string();
-    // This is how the parser spells a value that is no scalar.
-    if ["Mapping {", "Sequence [", "TaggedValue {"].iter().any(|start| text.starts_with(start)) {
+    // This is how the parser spells a value with a YAML tag.
+    if text.starts_with("TaggedValue {") {
         return Err("a value must be a string, a number, a boolean or null".into());
     }
     let check = match (&*modifiers, value) {
         _ if has(Expand) => return Err("nothing gives its placeholders a value".into()),
         ([], SigmaValue::Null) if field != EVERYTHING => return Ok(Test::Null(field)),
         (_, SigmaValue::Null) => return Err("null goes only with a field that has no modifier".into()),
+        (_, SigmaValue::Float(number))
+            if number.abs() >= i64::MAX as f64 && !has(Gt) && !has(Gte) && !has(Lt) && !has(Lte) =>
+        {
+            return Err("a number this large loses digits; put it in quotes".into());
+        }
+        ([], SigmaValue::Float(number)) if field != EVERYTHING => {
+            Check::Compare { part: None, holds: Ordering::is_eq, number: Number::Float(*number) }
+        }
         ([Exists], SigmaValue::Bool(true)) => return Ok(Test::Exists(field)),
         ([Exists], SigmaValue::Bool(false)) => return Ok(Test::Not(Test::Exists(field).into())),
         ([Cidr], _) => {

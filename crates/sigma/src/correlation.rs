@@ -113,22 +113,28 @@ pub fn link(
     while let Some(next) = wanted.iter().position(|(rule, _)| missing(rule, headings).is_none()) {
         let (rule, file) = wanted.remove(next);
         let sources = Vec::from_iter(rule.rules.iter().flat_map(|reference| find(reference, headings)));
+        // What is only there to be counted is no alert, even if it cannot be counted.
+        sources.iter().for_each(|&source| headings[source].is_shown = false);
+        generated.extend(sources.iter().copied().filter(|_| rule.generate));
+        let essence = serde_json::json!([
+            rule.correlation_type,
+            rule.rules,
+            rule.group_by,
+            rule.timespan.seconds,
+            rule.condition
+        ]);
+        let heading = Heading::new(rule, &essence.to_string());
+        if headings.iter().any(|earlier| earlier.identity == heading.identity) {
+            leave_out(file, &rule.title, "another has its id or title, and counts the same".into());
+            continue;
+        }
         match Correlation::new(rule, &Vec::from_iter(sources.iter().map(|&source| &headings[source])), names)
         {
             Ok(correlation) => {
                 for (place, &source) in sources.iter().enumerate() {
                     headings[source].feeds.push((correlations.len(), place));
-                    headings[source].is_shown = false;
                 }
-                generated.extend(sources.into_iter().filter(|_| rule.generate));
-                let essence = serde_json::json!([
-                    rule.correlation_type,
-                    rule.rules,
-                    rule.group_by,
-                    rule.timespan.seconds,
-                    rule.condition
-                ]);
-                headings.push(Heading::new(rule, &essence.to_string()));
+                headings.push(heading);
                 correlations.push(correlation);
             }
             Err(reason) => leave_out(file, &rule.title, reason),

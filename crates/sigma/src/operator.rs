@@ -158,7 +158,12 @@ impl Transform for Matching {
         let book = self.0.book.read().clone();
         let mut matcher = book.matcher(&cx.arena);
         for event in std::mem::take(events) {
-            events.extend(matcher.matches(&event).map(|rule| hit(rule, &event, None, &cx.arena)));
+            events.extend(
+                matcher
+                    .matches(&event)
+                    .filter(|rule| rule.is_shown)
+                    .map(|rule| hit(rule, &event, None, &cx.arena)),
+            );
         }
     }
 }

@@ -197,6 +197,15 @@ impl Rulebook {
                 Err(reason) => leave_out(file, &rule.title, reason),
             }
         }
+        for (filter, file) in
+            parsed.iter().flat_map(|(all, file)| all.filters.iter().map(move |one| (one, file)))
+        {
+            if let FilterRuleTarget::Specific(rules) = &filter.rules
+                && !rules.iter().any(|name| headings.iter().any(|heading| heading.is_called(name)))
+            {
+                leave_out(file, &filter.title, "it filters no rule that can be used".into());
+            }
+        }
         let wanted =
             parsed.iter().flat_map(|(all, file)| all.correlations.iter().map(move |rule| (rule, &**file)));
         let correlations = correlation::link(wanted.collect(), &mut headings, &mut names, leave_out);

@@ -48,7 +48,9 @@ fn each_modifier_means_what_the_specification_says() {
     for line in SELECTIONS.trim().lines() {
         let parts =
             Vec::from_iter(line.split(" | ").map(|part| serde_json::from_str::<Value>(part).unwrap()));
-        let folder = with_rules(&[json!({"title": "t", "logsource": {"product": "any"}, "detection": {"it": parts[0], "condition": "it"}})]);
+        let folder = with_rules(&[
+            json!({"title": "t", "logsource": {"product": "any"}, "detection": {"it": parts[0], "condition": "it"}}),
+        ]);
         let [hits, misses] = [1, 2].map(|part| {
             Vec::from_iter(parts[part].as_array().unwrap().iter().map(|a| json!({"a": a, "other": "same"})))
         });

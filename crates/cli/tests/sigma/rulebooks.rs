@@ -36,14 +36,22 @@ fn a_rule_that_cannot_be_honoured_is_named_and_left_out_whole() {
         (with(json!({"b|cidr": "10.0.0.0/40"})), "10.0.0.0/40"),
         (with(json!({"b|gt|contains": 1})), "at most one operator"),
         (with(json!({"b|base64": "a*"})), "wildcards"),
-        (with(json!({"b": {"c": 1}})), "`Odd` is left out: b: a value must be"),
+        (with(json!({"b": {"c": 1}})), "`Odd` is left out: Invalid value: 'b' takes a value"),
         (with(json!({"b": []})), "`Odd` is left out: b: its list of values is empty"),
+        (with(json!({"b": 1_u64 << 63})), "put it in quotes"),
+        (
+            json!({"title": "Odd", "logsource": {"product": "any"}, "filter": {"rules": ["Godo"], "it": {"a": 1}, "condition": "not it"}}),
+            "filters no rule",
+        ),
         (with(json!({"b|sideways": 1})), "`Odd` is left out"),
         (
             json!({"title": "Odd", "logsource": {"product": "any"}, "detection": {"it": {"a": 1}, "condition": format!("{}it{}", "(".repeat(99), ")".repeat(99))}}),
             "maximum depth",
         ),
-        (json!({"title": "Odd", "logsource": {"product": "any"}, "detection": {"it": {"a": 1}, "condition": "it or absent"}}), "absent"),
+        (
+            json!({"title": "Odd", "logsource": {"product": "any"}, "detection": {"it": {"a": 1}, "condition": "it or absent"}}),
+            "absent",
+        ),
         (
             json!({"title": "Odd", "logsource": {"product": "any"}, "detection": {"it": {"a": 1}, "condition": "it and not 1 of filter*"}}),
             "filter*",
@@ -73,8 +81,7 @@ fn a_rule_that_cannot_be_honoured_is_named_and_left_out_whole() {
     with_rules(&[with(json!({"b|expand": "%x%"}))])
         .feed(&["check", "sigma rules.yml"], "")
         .ends(2, "no rule can be used");
-    let endless =
-        json!({"title": "Odd", "logsource": {"product": "any"}, "detection": {"it": {"a": 1}, "condition": "not ".repeat(5000) + "it"}});
+    let endless = json!({"title": "Odd", "logsource": {"product": "any"}, "detection": {"it": {"a": 1}, "condition": "not ".repeat(5000) + "it"}});
     with_rules(&[endless]).feed(&["sigma rules.yml"], "").ends(2, "rules.yml: `not` stands");
     Folder::new().feed(&["sigma ."], "").ends(2, "has no detection rule");
     Folder::new().feed(&["sigma absent"], "").ends(2, "absent");
@@ -136,4 +143,18 @@ fn the_example_stack_passes_its_tests_and_alerts() {
         .feed(&["--state", "s/.weir", "export | summarize all = count(), matches = count(title)"], "")
         .ends(0, "");
     assert_eq!((stored.as_str(), slack.requests().len()), ("{\"all\":4,\"matches\":2}\n", 1));
+}
+
+#[test]
+fn a_copied_correlation_counts_once_and_one_that_is_left_out_shows_nothing() {
+    let counting = |kind| json!({"title": "Many", "correlation": {"type": kind, "rules": ["one"], "timespan": "1m", "condition": {"gte": 4}}});
+    let events = r#"{"time":1,"a":1.10} {"time":2,"a":"1.10"}"#;
+    let run = |more: &[Value]| {
+        with_rules(&[&[rule("one", json!({"a": 1.1}))], more].concat()).feed(&["sigma rules.yml"], events)
+    };
+    assert_eq!(run(&[]).ok().lines().count(), 2);
+    assert_eq!(run(&[counting("event_count"), counting("event_count")]).ends(0, "counts the same"), "");
+    let mut sum = counting("value_sum");
+    sum["correlation"]["condition"]["field"] = "a".into();
+    assert_eq!(run(&[sum]).ends(0, "value_sum"), "");
 }
