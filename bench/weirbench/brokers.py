@@ -106,7 +106,7 @@ def measure(binary: Path, with_peer: bool, settings: Settings) -> None:
         AWS_EC2_METADATA_DISABLED="true",
         NO_PROXY="*",
     )
-        chosen = [sink for sink in SINKS if re.search(settings.matching, sink.title)]
+    chosen = [sink for sink in SINKS if re.search(settings.matching, sink.title)]
     rows = [_row(sink, binary, with_peer, settings) for sink in chosen]
     report.conditions(settings, [])
     header = ["Sink", "Events", "weir", "weir's CPU", "Server's CPU", "Server busy"]

@@ -78,7 +78,7 @@ def _sigma(binary: Path, source: Path, with_peer: bool, runs: int) -> None:
     folder, rng, events = source.parent, random.Random(11), count_lines(source)
     (folder / "rules").mkdir()
     for number in range(_RULES):
-                rule = {
+        rule = {
             "title": f"rule {number}",
             "logsource": {"product": "suricata"},
             "detection": _detection(number, rng),

@@ -14,7 +14,7 @@ from .jobs import Job
 class Settings:
     work: Path
     scale: float
-        runs: int
+    runs: int
     # Of a benchmark's many rows, only those whose names match are measured.
     matching: str
 

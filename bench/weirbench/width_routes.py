@@ -103,7 +103,7 @@ int_to_ip(n); reverse_dns_name(src); map(tags, x => upper(x)); filter(tags, x =>
 find(tags, x => x == "slow"); reduce(tags, 0, (a, b) => a + length(b)); sort(tags);
 sort_by(tags, x => length(x)); flatten([tags, tags]); append(tags, host); concat(tags, tags);
 zip(tags, tags); range(port % 8); compact(tags); keys(this); values(user); entries(user);
-from_entries(entries(user)); has(this, "user.id"); get(this, "user.id"); merge(user, {{host: host}});
+from_entries(entries(user)); has(this, "user.id"); get(this, "user.id"); merge(user, {{h: host}});
 pick(this, "host", "user.id"); omit(user, "id"); map_keys(user, x => upper(x));
 map_values(user, x => string(x)); filter_fields(this, (a, b) => a < "n"); md5(url); sha1(url);
 sha256(url); sha512(url); crc32(url); xxh3(url); hmac(url, "key"); uuid(); random();
@@ -125,7 +125,7 @@ _ON_EACH_SHAPE = [
     "sort n | to out.json",
     'set this = redact(this, "slow") | to out.json',
     "to out.csv",
-    "to out.yaml",
+    "to out write kv",
     "to out.parquet",
     "import",
 ]
@@ -144,6 +144,7 @@ _LOGS = {
     "access": reader_inputs.ACCESS_LOG,
     "aws-vpc-flow": VPC_FLOW,
     "xml": reader_inputs.WINDOWS_XML,
+    "yaml": reader_inputs.YAML,
     "pcap": inputs.CAPTURE,
 }
 
@@ -155,10 +156,10 @@ def _calls(text: str) -> list[str]:
 def _formats() -> Iterator[Route]:
     for name, log in _LOGS.items():
         yield Route("Reader", name, f"from $IN read {name} | to out.json", log)
-    for name in ["csv", "tsv", "ssv", "yaml", "parquet"]:
+    for name in ["csv", "tsv", "ssv", "parquet"]:
         reading, writing = f"from made read {name} | to out.json", f"to made write {name}"
         yield Route("Reader", name, reading, before=f"from $IN | {writing}")
-    for name in ["json --pretty", "csv", "tsv", "ssv", "lines", "table", "zeek-tsv", "kv", "yaml"]:
+    for name in ["json --pretty", "csv", "tsv", "ssv", "lines", "table", "zeek-tsv", "kv"]:
         yield Route("Writer", name, f"from $IN | to out write {name}")
     yield Route("Writer", "parquet", "from $IN | to out.parquet")
     for name in ["syslog", "cef", "leef", "pcap"]:
@@ -190,10 +191,10 @@ def _places() -> Iterator[Route]:
     for sink in ["import", "publish t", "index host"]:
         yield Route("Store", sink, f"from $IN | {sink}")
     yield Route("Store", "export", "export | to out.json", before="from $IN | import")
-    reading = "subscribe t --once --start beginning | to out.json"
+    reading = "subscribe t --once | to out.json"
     yield Route("Store", "subscribe", reading, before="from $IN | publish t")
     for runtime in ["", "-python", "-go"]:
-                module = f"module {_EXAMPLES}/modules/keep-if-greater-than{runtime} threshold=50"
+        module = f"module {_EXAMPLES}/modules/keep-if-greater-than{runtime} threshold=50"
         pipeline = f"from $IN | rename metric = load | {module} | to out.json"
         yield Route("Module", runtime[1:] or "javascript", pipeline)
 

@@ -109,7 +109,8 @@ pub struct Options {
 impl Options {
     pub fn state_folder(&self) -> PathBuf {
         let users = || dirs::state_dir().or_else(dirs::data_local_dir).map(|folder| folder.join("weir"));
-        let stacks = || Path::new("weir.yaml").is_file().then(|| STACK_STATE.into());
+        let has_been_served = || Path::new("pipelines").is_dir() && Path::new(STACK_STATE).is_dir();
+        let stacks = || (Path::new("weir.yaml").is_file() || has_been_served()).then(|| STACK_STATE.into());
         self.state.clone().or_else(stacks).or_else(users).unwrap_or_else(|| STACK_STATE.into())
     }
 }

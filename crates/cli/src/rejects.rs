@@ -35,6 +35,9 @@ pub struct Choice {
     /// Only those whose source has this text in it
     #[arg(long, value_name = "TEXT")]
     source: Option<String>,
+    /// Only those of a node's pipeline that has this text in its name
+    #[arg(long = "pipeline", value_name = "TEXT")]
+    owner: Option<String>,
     /// Only those whose stage has this text in it
     #[arg(long, value_name = "TEXT")]
     stage: Option<String>,
@@ -72,8 +75,8 @@ pub fn run(action: Action, options: &Options) -> Result<u8, u8> {
 
 impl Choice {
     fn letters(self, state: &Path) -> Result<Letters> {
-        let Self { from, source, stage, reason, all } = self;
-        let wishes = [("source", source), ("stage", stage), ("reason", reason)];
+        let Self { from, source, owner, stage, reason, all } = self;
+        let wishes = [("source", source), ("pipeline", owner), ("stage", stage), ("reason", reason)];
         let is_chosen = move |fields: &Value| {
             wishes.iter().all(|(name, wanted)| {
                 wanted.iter().all(|wanted| fields[name].as_str().is_some_and(|text| text.contains(wanted)))

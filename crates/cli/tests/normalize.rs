@@ -124,6 +124,22 @@ fn flows_and_packets_get_the_names_of_furnace() {
     }
 }
 
+fn connections() -> String {
+    format!("from {}/examples/logs/PT1H.json | connections", crate::support::project().display())
+}
+
+#[test]
+fn the_source_of_a_connection_is_the_end_that_began_it() {
+    let stages = "normalize ecs | select s = source.ip, sent = source.bytes, port = destination.port, ns = event.duration";
+    assert_eq!(
+        parse_lines(&Folder::new().run(&format!("{} | {stages}", connections())).ok()),
+        [
+            json!({"s": "10.0.1.23", "sent": 1840, "port": 443, "ns": 36_000_000_000_u64}),
+            json!({"s": "203.0.113.66", "sent": 0, "port": 22, "ns": 0})
+        ]
+    );
+}
+
 #[test]
 fn an_unknown_source_passes_with_a_warning() {
     assert_eq!(Folder::new().feed(&["normalize ecs"], "{\"a\":1}").ends(0, "no known source"), "{\"a\":1}\n");
@@ -189,6 +205,7 @@ fn all_sources(mapping: &str) -> Vec<Value> {
                 .remove(0)
         })
         .collect();
+    events.extend(parse_lines(&folder.run(&format!("{} | normalize {mapping}", connections())).ok()));
     let parts = [
         ("zeek", "zeek-tsv"),
         ("zeek-json", "zeek-json"),

@@ -95,7 +95,7 @@ handlers:\n{handlers}  each: {{type: cli, bin: sh, args: [note, each, '${{messag
     assert_eq!(post(port, "/other", "{}").0, 404);
     folder.comes_to_hold("e/events.log", &id);
     running.prints(&format!(r#"{{\"handler\":\"h0\",\"event\":\"x\",\"id\":\"{id}\"}}"#));
-    running.prints(r#""level":"error","pipeline":"handler-h0","message":"rejected events: the event lacks a value for an argument""#);
+    running.prints(r#""level":"error","pipeline":"handler-h0","message":"rejected events: the event lacks a value for an argument: `"#);
     running.stop().ends(0, "");
     assert!(
         folder.read("e/logs/app.log").contains("the node has stopped")

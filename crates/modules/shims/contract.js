@@ -95,6 +95,9 @@ function furnaceBatch(code, context) {
     });
 }
 
+/** The text of a function whose body is a block with no `return`. */
+const NO_RETURN = /^(?![^]*(\breturn\b|\[native code]))[\w\s$]*(\([^()]*\))?\s*(=>\s*)?\{/;
+
 /** The calls that weir makes, for a module's exports. */
 exports.bind = (loaded, name, config) => {
   const main = loaded?.default ?? loaded;
@@ -108,6 +111,7 @@ exports.bind = (loaded, name, config) => {
   }
   const instances = new Map([[0, { handler: code.handler, context }]]);
   let source;
+  let isForgetful = !code.create && NO_RETURN.test(String(code.handler));
   const names = ["handler", "create", "write", "read", "setup", "teardown"];
   return {
     exports: names.filter((key) => typeof code[key] === "function"),
@@ -115,6 +119,8 @@ exports.bind = (loaded, name, config) => {
     setup: () => code.setup?.(context),
     teardown: () => code.teardown?.(context),
     async open(id, state) {
+      if (isForgetful) console.warn("the handler has no `return`, so it drops every event");
+      isForgetful = false;
       if (!instances.has(id)) {
         const own = { ...context, state: state ?? {} };
         const handler = await code.create(config, own);

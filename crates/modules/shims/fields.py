@@ -1,26 +1,33 @@
-"""Finds out from a handler's source whether it can see more than a few fields of its event."""
+"""Finds out from a handler's source which fields it can see, and whether it returns anything."""
 
 import ast
 import types
 
 # With these, code can reach a variable without naming it.
 PRYING = {"locals", "vars", "eval", "exec", "breakpoint", "_getframe", "currentframe", "f_locals"}
-FUNCTIONS = ast.FunctionDef | ast.AsyncFunctionDef
+Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-def fields_used(handler: object, tree: ast.Module, path: str) -> list[str] | None:
-    """None, unless the event is only returned and used with keys that are spelled out."""
+def definition(handler: object, tree: ast.Module, path: str) -> Function | None:
+    """None, unless it is a plain function at the top of this file."""
     if not isinstance(handler, types.FunctionType) or handler.__code__.co_filename != path:
         return None
-    code = handler.__code__
-    place = (code.co_name, code.co_firstlineno)
-    for function in tree.body:
-        if isinstance(function, FUNCTIONS) and (function.name, function.lineno) == place:
-            return keys_of(code.co_varnames[0], function) if code.co_argcount else None
-    return None
+    place = (handler.__code__.co_name, handler.__code__.co_firstlineno)
+    functions = (node for node in tree.body if isinstance(node, Function))
+    return next((each for each in functions if (each.name, each.lineno) == place), None)
 
 
-def keys_of(event: str, function: ast.FunctionDef | ast.AsyncFunctionDef) -> list[str] | None:
+def never_returns(function: Function | None) -> bool:
+    return function is not None and not any(isinstance(n, ast.Return) for n in ast.walk(function))
+
+
+def fields_used(function: Function | None) -> list[str] | None:
+    """None, unless the event is only returned and used with keys that are spelled out."""
+    named = [*function.args.posonlyargs, *function.args.args] if function else []
+    return keys_of(named[0].arg, function) if function and named else None
+
+
+def keys_of(event: str, function: Function) -> list[str] | None:
     nodes = [node for statement in function.body for node in ast.walk(statement)]
     keys, harmless = set(), set()
     for node in nodes:

@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 
 # weir runs that file and this as one.
 if TYPE_CHECKING:
-    from fields import fields_used  # noqa: TC004
+    from fields import definition, fields_used, never_returns  # noqa: TC004
 
 PROTOCOL = 1
 SOCKET = 3
@@ -160,7 +160,8 @@ class Module:
         names = ["handler", "create", "write", "read", "setup", "teardown"]
         self.exports: Json = {name: found[name] for name in names if callable(found.get(name))}
         handler = None if "create" in self.exports else self.exports.get("handler")
-        self.fields = fields_used(handler, tree, str(entry))
+        function = definition(handler, tree, str(entry))
+        self.fields, self.is_forgetful = fields_used(function), never_returns(function)
         self.context = types.SimpleNamespace(name=name, config=config, metrics=METRICS)
         self.instances: dict[int, tuple[Handler, types.SimpleNamespace]] = {}
         self.source: Any = None
@@ -193,6 +194,9 @@ class Module:
         return self.instances[instance]
 
     def answer(self, request: Json, events: list[Any]) -> tuple[Json, list[bytes]]:
+        if self.is_forgetful:
+            print("the handler has no `return`, so it drops every event", file=sys.stderr)
+            self.is_forgetful = False
         for instance in request.get("release", []):
             self.instances.pop(instance, None)
         handler, context = self.open(request.get("instance", 0), request.get("state"))

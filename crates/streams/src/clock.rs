@@ -43,7 +43,9 @@ pub const NO_TIME: &str = "the event has no time; set `time`, or name the field 
 /// How late, and how far out of order, the events of some sources usually are.
 fn delay_of(schema: &str) -> Micros {
     match schema {
-        "azure.nsg_flow" | "azure.vnet_flow" | "zeek.conn" | "suricata.flow" => 10 * MINUTE,
+        "azure.nsg_flow" | "azure.vnet_flow" | "suricata.flow" => 10 * MINUTE,
+        // Zeek stamps an exchange with its beginning, and logs it at its end.
+        _ if schema.starts_with("zeek.") => 10 * MINUTE,
         "aws.vpc_flow" | "aws.cloudtrail" => 20 * MINUTE,
         _ => 0,
     }

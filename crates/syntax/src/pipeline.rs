@@ -7,7 +7,7 @@ use crate::{Diagnostic, Grammar, Kind, Param, Place, Result, Span, Takes, neares
 const MAX_TEXT: usize = 16 << 20;
 
 /// What other tools call weir's operators.
-const ELSEWHERE: [(&str, &str); 10] = [
+const ELSEWHERE: [(&str, &str); 14] = [
     ("filter", "where"),
     ("search", "where"),
     ("stats", "summarize"),
@@ -18,6 +18,10 @@ const ELSEWHERE: [(&str, &str); 10] = [
     ("extend", "set"),
     ("put", "select"),
     ("project", "select"),
+    ("replace", "set"),
+    ("unique", "changed this"),
+    ("hash", "set FIELD = sha256(FIELD)"),
+    ("pseudonymize", "set FIELD = crypto_pan(FIELD, KEY)"),
 ];
 
 /// With `pinned`, every span is that one.
@@ -309,6 +313,14 @@ impl Parser<'_> {
             format!("put `|` before `{word}`")
         } else if ["AND", "OR", "NOT", "IN", "BY", "DESC", "ASC"].contains(&word) {
             format!("write `{}` in lower case", word.to_lowercase())
+        } else if after_expression && rest.starts_with("!in") {
+            "write `not in`".to_owned()
+        } else if after_expression && ["contains", "ni"].contains(&word) {
+            "ask whether a list or text has something with `in`, as in `\"a\" in tags`".to_owned()
+        } else if after_expression
+            && ["ago", "second", "minute", "hour", "day"].contains(&word.trim_end_matches('s'))
+        {
+            "write a duration as `2h`, and a time so long ago as `now() - 2h`".to_owned()
         } else {
             usage
         })

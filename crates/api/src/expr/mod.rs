@@ -210,8 +210,8 @@ impl Term {
         if !self.secret {
             return Ok(());
         }
-        Err(Diagnostic::error("this would put a secret into events").at(self.span).help(
-            "a secret can be compared with `==`, hashed, used as a key for `hmac`, or given to a connector",
-        ))
+        Err(Diagnostic::error("this would put a secret into events")
+            .at(self.span)
+            .help("a secret can be compared with `==`, hashed, used as a key, or given to a connector"))
     }
 }

@@ -8,11 +8,13 @@ pub struct Template {
     /// Each stretch of fixed text, and the expression that follows it.
     filled: Vec<(String, Expr)>,
     tail: String,
+    /// Each of those expressions as it is written.
+    spelled: Vec<String>,
 }
 
 impl Template {
     pub fn fixed(text: &str) -> Self {
-        Self { filled: Vec::new(), tail: text.to_owned() }
+        Self { tail: text.to_owned(), ..Self::default() }
     }
 
     pub(crate) fn compile(pieces: &[ast::Piece], scope: &Scope) -> Result<Self> {
@@ -24,7 +26,10 @@ impl Template {
                     let expr = Expr::compile_any(expr, scope)?;
                     match expr.as_constant() {
                         Some(value) => append(value, expr.span, &mut template.tail)?,
-                        None => template.filled.push((std::mem::take(&mut template.tail), expr)),
+                        None => {
+                            template.spelled.push(scope.text(expr.span));
+                            template.filled.push((std::mem::take(&mut template.tail), expr));
+                        }
                     }
                 }
             }
@@ -71,6 +76,11 @@ impl Template {
         self.filled.iter().map(|(_, expr)| &expr.reads)
     }
 
+    /// Why an event cannot fill in the value of this number. `what` names the word, as in "the topic".
+    pub(crate) fn lacking(&self, index: usize, what: &str) -> String {
+        format!("the event lacks a value for {what}: `{}`", self.spelled[index])
+    }
+
     /// Appends the fixed text, and lets `write` append each value, which it gets with its number.
     pub(crate) fn fill<'a, E>(
         &'a self,
@@ -86,13 +96,14 @@ impl Template {
         Ok(())
     }
 
-    /// Fills the word in as a path, in which each value stays one plain part of a name. The error is the
-    /// span of a value that has no text.
-    pub fn fill_path<'a>(&'a self, env: &Env<'a>, out: &mut String) -> Result<(), Span> {
-        for (text, expr) in &self.filled {
+    /// Fills the word in as a path, in which each value stays one plain part of a name.
+    pub fn fill_path<'a>(&'a self, env: &Env<'a>, out: &mut String) -> Result<(), String> {
+        for ((text, expr), spelled) in self.filled.iter().zip(&self.spelled) {
             out.push_str(text);
             let supplied = expr.open(env).to_text(env.arena()).filter(|text| !text.is_empty());
-            for (index, letter) in supplied.ok_or(expr.span)?.char_indices() {
+            let unfit =
+                || format!("`{spelled}` in the output's name is missing, empty, or not a single value");
+            for (index, letter) in supplied.ok_or_else(unfit)?.char_indices() {
                 if letter.is_ascii_control() || matches!((index, letter), (_, '/' | '\\' | '%') | (0, '.')) {
                     out.push_str(&format!("%{:02X}", u32::from(letter)));
                 } else {

@@ -69,7 +69,7 @@ impl Word {
         mut write: impl FnMut(usize, &str, &mut Vec<u8>),
     ) -> Result<(), String> {
         self.template.fill(event, out, |index, value, out| {
-            write(index, text_of(value, event).ok_or_else(|| missing(what))?, out);
+            write(index, text_of(value, event).ok_or_else(|| self.template.lacking(index, what))?, out);
             Ok(())
         })
     }
@@ -83,7 +83,10 @@ impl Word {
                 return Ok(());
             }
             let start = out.len();
-            json::write_string(text_of(value, event).ok_or_else(|| missing("the body"))?, out);
+            json::write_string(
+                text_of(value, event).ok_or_else(|| self.template.lacking(index, "the body"))?,
+                out,
+            );
             out.pop();
             out.remove(start);
             Ok(())
@@ -94,8 +97,4 @@ impl Word {
 fn text_of<'a>(value: Value<'a>, event: &Env<'a>) -> Option<&'a str> {
     let value = value.open(event.arena());
     (!value.is_null()).then(|| value.display(event.arena()))
-}
-
-fn missing(what: &str) -> String {
-    format!("the event lacks a value for {what}")
 }

@@ -156,3 +156,16 @@ fn a_python_handler_that_gets_an_excerpt_gives_what_it_would_for_whole_events() 
     bench.write("m.py", format!("{spy}def handler(e):\n    e['a'] = spy()\n    return e\n"));
     assert_eq!(bench.pass("module m.py", r#"{"z":1,"a":0,"y":2}"#).0, "{\"z\":1,\"a\":1,\"y\":2}\n");
 }
+
+#[test]
+fn a_handler_with_no_return_earns_a_warning_unless_it_is_a_sink() {
+    let folder = crate::support::binary::Folder::new();
+    folder.write("short.js", "exports.handler = (event) => ({ ...event });");
+    assert_eq!(folder.feed(&["module ./short.js"], r#"{"a":1}"#).ok(), "{\"a\":1}\n");
+    folder.write("f.js", "exports.handler = async (event) => { event.a = 1; };");
+    folder.write("f.py", "def handler(event):\n    event['a'] = 1\n");
+    for script in ["./f.js", "./f.py"] {
+        assert_eq!(folder.feed(&[&format!("module {script}")], "{}").ends(0, "has no `return`"), "");
+        folder.feed(&[&format!("to module {script}")], "{}").ok();
+    }
+}

@@ -230,12 +230,9 @@ impl<'a> Pass<'a> {
         events.retain(|event| {
             name.clear();
             let filled = destination.name.fill_path(&self.cx.env(event), &mut name);
-            match filled {
+            match &filled {
                 Ok(()) => names.push(name.as_bytes()),
-                Err(_) => self.cx.reject_event(
-                    event,
-                    "a value in the output's name is missing, empty, or not a single value",
-                ),
+                Err(reason) => self.cx.reject_event(event, reason),
             }
             filled.is_ok()
         });

@@ -23,7 +23,7 @@ pub fn definition() -> OperatorDef {
 
 /// Gives events from different sources the same field names, so that later steps work for all of them.
 ///
-/// `ecs` is the Elastic Common Schema. It covers Azure and AWS flow logs, Zeek, Suricata, syslog, CEF, access
+/// `ecs` is the Elastic Common Schema. It covers Azure and AWS flow logs, `connections`, Zeek, Suricata, syslog, CEF, access
 /// logs, CloudTrail and packets. The original event is kept whole under its source's name, such as `zeek`,
 /// and `event.severity` is on one scale: 1 for information, 21 low, 47 medium, 73 high and 99 critical.
 /// `ocsf` gives the Network, DNS and HTTP Activity of the Open Cybersecurity Schema Framework 1.5. It covers the flow
