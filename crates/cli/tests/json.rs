@@ -59,6 +59,7 @@ fn what_is_not_changed_comes_out_as_it_went_in() {
             "summarize whole = first(this) by n | set this = whole",
             "if n % 2 == 0 { set n = n } else { enumerate z | drop z }",
             "write json --pretty | read json",
+            r#"set this = redact(parse_json("[" + to_json(this) + ",\"needle\"]"), "needle")[0]"#,
         ] {
             let seen = run(&format!("read json | {stages} | write json"), &input, chunked(4096, 2));
             seen.output

@@ -5,6 +5,7 @@ mod fed;
 mod functions;
 mod loaded;
 mod maxmind;
+mod maxmind_json;
 mod table;
 
 pub use functions::FUNCTIONS;

@@ -76,12 +76,13 @@ pub fn reader(format: impl LineFormat, text: Text) -> Result<Arc<dyn Reader>> {
 /// The lines at the start of a file that hold any text, without a last one that may be cut off.
 /// JSON has none, whatever its strings hold.
 pub fn sample(head: &[u8]) -> impl Iterator<Item = &str> {
+    let head = if matches!(head.trim_ascii_start(), [b'{' | b'[', ..]) { &[] } else { head };
     let end = line_end(head, true).unwrap_or(b'\n');
     let whole = &head[..memchr::memrchr(end, head).unwrap_or(head.len())];
-    let text = whole.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-    let is_json = text.trim_ascii_start().starts_with(['{', '[']);
+    let text = str::from_utf8(whole)
+        .unwrap_or_else(|_| whole.utf8_chunks().next().map_or("", |chunk| chunk.valid()));
     let lines = text.split(char::from(end)).map(content);
-    lines.filter(|line| !line.trim_ascii().is_empty()).take(if is_json { 0 } else { 32 })
+    lines.filter(|line| !line.trim_ascii().is_empty()).take(32)
 }
 
 /// Whether a file has first lines, and all of them pass.

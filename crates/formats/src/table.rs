@@ -1,6 +1,7 @@
 //! Aligned columns, for people.
 
 use std::io::{self, Write};
+use std::iter::repeat_n;
 use std::ops::Range;
 
 use unicode_width::UnicodeWidthStr;
@@ -38,7 +39,14 @@ struct WriteTable {}
 fn visible(text: &str) -> String {
     let shown =
         |letter: char| if letter.is_control() { letter.escape_default().to_string() } else { letter.into() };
-    if text.contains(char::is_control) { text.chars().map(shown).collect() } else { text.to_owned() }
+    // Only these bytes begin a control character.
+    let may_hide = text.bytes().fold(false, |any, byte| any | matches!(byte, ..0x20 | 0x7f | 0xc2));
+    if may_hide { text.chars().map(shown).collect() } else { text.to_owned() }
+}
+
+/// Of text that is visible.
+fn width_of(text: &str) -> usize {
+    if text.is_ascii() { text.len() } else { text.width() }
 }
 
 impl Writer for WriteTable {
@@ -82,8 +90,9 @@ impl Document for Table {
                 ));
                 continue;
             };
-            let text =
-                |index: u32| visible(&String::from_utf8_lossy(cells.cell(printed, row, index as usize)));
+            let text = |index: u32| {
+                visible(str::from_utf8(cells.cell(printed, row, index as usize)).unwrap_or_default())
+            };
             let placing = self.columns.placing(placed);
             self.rows.push(placing.cells.iter().map(|cell| cell.map(text).unwrap_or_default()).collect());
             self.size += printed.extent(row..row + 1).len() + placing.cells.len() * size_of::<String>();
@@ -100,7 +109,7 @@ impl Document for Table {
         heading.extend(names[heading.len()..].iter().map(|name| (name.width(), true)));
         for row in &self.rows {
             for ((width, numeric), cell) in heading.iter_mut().zip(row) {
-                *width = cell.width().min(MAX_WIDTH).max(*width);
+                *width = width_of(cell).min(MAX_WIDTH).max(*width);
                 *numeric &= cell.is_empty() || is_plain_number(cell);
             }
         }
@@ -124,8 +133,10 @@ impl Document for Table {
 fn align(cells: &[String], heading: &[(usize, bool)], out: &mut String) {
     let start = out.len();
     for (cell, &(width, numeric)) in cells.iter().zip(heading) {
-        let padding = " ".repeat(width.saturating_sub(cell.width()));
-        out.extend(if numeric { [&padding, cell, "  "] } else { [cell, &padding, "  "] });
+        let padding = width.saturating_sub(width_of(cell));
+        out.extend(repeat_n(' ', if numeric { padding } else { 0 }));
+        out.push_str(cell);
+        out.extend(repeat_n(' ', if numeric { 2 } else { padding + 2 }));
     }
     out.truncate(start + out[start..].trim_end_matches(' ').len());
     out.push('\n');

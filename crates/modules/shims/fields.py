@@ -17,6 +17,16 @@ def definition(handler: object, tree: ast.Module, path: str) -> Function | None:
     return next((each for each in functions if (each.name, each.lineno) == place), None)
 
 
+def made_by(factory: Function | None) -> Function | None:
+    """The handler, if the factory ends by defining it and returning it, and returns nothing else."""
+    match factory.body if factory else []:
+        case [*before, ast.FunctionDef(decorator_list=[]) as made, ast.Return(ast.Name(name))]:
+            others = (node for statement in before for node in ast.walk(statement))
+            if name == made.name and not any(isinstance(node, ast.Return) for node in others):
+                return made
+    return None
+
+
 def never_returns(function: Function | None) -> bool:
     return function is not None and not any(isinstance(n, ast.Return) for n in ast.walk(function))
 

@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 
 # weir runs that file and this as one.
 if TYPE_CHECKING:
-    from fields import definition, fields_used, never_returns  # noqa: TC004
+    from fields import definition, fields_used, made_by, never_returns  # noqa: TC004
 
 PROTOCOL = 1
 SOCKET = 3
@@ -159,8 +159,10 @@ class Module:
         found = {"handler": getattr(code, "processEvent", None), **vars(code)}
         names = ["handler", "create", "write", "read", "setup", "teardown"]
         self.exports: Json = {name: found[name] for name in names if callable(found.get(name))}
-        handler = None if "create" in self.exports else self.exports.get("handler")
-        function = definition(handler, tree, str(entry))
+        if "create" in self.exports:
+            function = made_by(definition(self.exports["create"], tree, str(entry)))
+        else:
+            function = definition(self.exports.get("handler"), tree, str(entry))
         self.fields, self.is_forgetful = fields_used(function), never_returns(function)
         self.context = types.SimpleNamespace(name=name, config=config, metrics=METRICS)
         self.instances: dict[int, tuple[Handler, types.SimpleNamespace]] = {}

@@ -43,6 +43,15 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// For one who will look at every level. Opening them one by one takes time with the square of the depth.
+    #[inline]
+    pub fn open_deep(self, arena: &'a Arena) -> Self {
+        match self {
+            Self::Json(text) if text.starts_with(['{', '[']) => json::open_deep(text, arena),
+            other => other.open(arena),
+        }
+    }
+
     /// Types a cell of a format that has no types: a number if it is plainly one, else text.
     #[inline]
     pub fn untyped(cell: &'a str) -> Self {

@@ -151,6 +151,10 @@ fn a_python_handler_that_gets_an_excerpt_gives_what_it_would_for_whole_events() 
         });
         assert_eq!(excerpted, whole, "{body}");
     }
+    let factory = "def create():\n    seen = []\n    def handler(e):\n        seen.append(e['a'])\n        e['n'] = len(seen)\n        return e\n    return handler\n";
+    bench.write("m.py", factory);
+    let counted = bench.pass("by k { module m.py }", r#"{"z":1.0,"k":1,"a":0} {"a":1,"k":1}"#).0;
+    assert_eq!(counted, "{\"z\":1.0,\"k\":1,\"a\":0,\"n\":1}\n{\"a\":1,\"k\":1,\"n\":2}\n");
     // The excerpt is there, though only a look into the caller's frame can tell.
     let spy = "import sys\ndef spy():\n    return len(sys._getframe(1).f_locals['e'])\n";
     bench.write("m.py", format!("{spy}def handler(e):\n    e['a'] = spy()\n    return e\n"));

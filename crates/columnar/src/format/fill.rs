@@ -112,7 +112,7 @@ impl<'t> Column<'t> {
         if let Self::Single(cells @ Cells { kind: Kind::Json, .. }) = self {
             return json::write(value, cells.bytes_of(row));
         }
-        match (self, value.open(arena)) {
+        match (self, value.open_deep(arena)) {
             (Self::Record(columns, presence), Value::Record(record)) => {
                 presence.mark(row);
                 columns.set(row, record, arena);

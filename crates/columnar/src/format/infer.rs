@@ -96,7 +96,7 @@ impl Type {
     fn add<'a>(&mut self, value: Value<'a>, depth: usize, columns: &mut Tally, arena: &'a Arena) {
         let value = match value {
             Value::Json(text) if text.starts_with('"') => Value::Text(""),
-            _ => value.open(arena),
+            _ => value.open_deep(arena),
         };
         match (&mut self.form, value) {
             (_, Value::Null) => self.has_null = true,

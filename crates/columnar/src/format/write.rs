@@ -197,5 +197,5 @@ fn encode(
 
 fn unpack<'a>(packed: &mut &'a [u8], arena: &'a Arena) -> Option<(&'a str, Record<'a>)> {
     let Value::Text(schema) = decode(packed, arena)? else { return None };
-    Some((schema, decode(packed, arena)?.to_record(arena)?))
+    Some((schema, decode(packed, arena)?.open_deep(arena).to_record(arena)?))
 }

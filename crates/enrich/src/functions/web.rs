@@ -1,6 +1,10 @@
 //! Domains and user agents.
 
-use weir_api::{Arena, Record, Value, function, parse_address};
+use std::cell::RefCell;
+use std::sync::LazyLock;
+
+use foldhash::HashMap;
+use weir_api::{Arena, Field, Key, Record, Value, function, parse_address};
 use woothee::parser::Parser;
 
 /// In lower case, and with no dot at its end. `None` for an address.
@@ -34,17 +38,30 @@ fn public_suffix<'a>(name: &str, arena: &'a Arena) -> Option<&'a str> {
     r#"{"name":"Firefox","version":"128.0","os":"Windows 10","os_version":"NT 10.0","device":"pc"}"#
 ))]
 fn parse_user_agent<'a>(header: &str, arena: &'a Arena) -> Record<'a> {
-    let agent = Parser::new().parse(header).unwrap_or_default();
+    thread_local! {
+        /// Logs repeat a few headers, and the library tries many patterns on each.
+        static SEEN: RefCell<HashMap<Box<str>, [Box<str>; 5]>> = RefCell::default();
+    }
+    static KEYS: LazyLock<[Key; 5]> =
+        LazyLock::new(|| ["name", "version", "os", "os_version", "device"].map(Key::new));
     let known = |text: &str| match text {
         "" | woothee::woothee::VALUE_UNKNOWN => Value::Null,
         text => Value::Text(arena.alloc_str(text)),
     };
-    let parts = [
-        ("name", agent.name),
-        ("version", agent.version),
-        ("os", agent.os),
-        ("os_version", &agent.os_version),
-        ("device", agent.category),
-    ];
-    Record::from_pairs(parts.map(|(name, text)| (name, known(text))), arena)
+    let record = |parts: &[Box<str>; 5]| {
+        Record::collect(KEYS.iter().zip(parts).map(|(key, text)| Field { key, value: known(text) }), arena)
+    };
+    SEEN.with_borrow_mut(|seen| {
+        if let Some(parts) = seen.get(header) {
+            return record(parts);
+        }
+        let agent = Parser::new().parse(header).unwrap_or_default();
+        let parts = [agent.name, agent.version, agent.os, &agent.os_version, agent.category].map(Box::from);
+        let result = record(&parts);
+        if seen.len() >= 2000 {
+            seen.clear();
+        }
+        seen.extend((header.len() <= 512).then(|| (header.into(), parts)));
+        result
+    })
 }

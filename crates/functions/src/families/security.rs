@@ -63,7 +63,7 @@ struct Redactor<'r, 'a> {
 impl<'a> Redactor<'_, 'a> {
     /// `None` if nothing in the value matches, so that it keeps its spelling.
     fn value(&self, value: Value<'a>) -> Result<Option<Value<'a>>, Stop> {
-        Ok(match value.open(self.arena) {
+        Ok(match value.open_deep(self.arena) {
             Value::Text(text) => self.text(text)?.map(Value::Text),
             Value::List(items) => {
                 let copy = self.arena.alloc_slice_copy(items);
@@ -160,7 +160,8 @@ fn refang<'a>(indicator: &'a str, arena: &'a Arena) -> Result<&'a str, Stop> {
     substitute(substitute(indicator, MARKS, arena)?, SCHEMES, arena)
 }
 
-/// Makes all the changes in one pass, whatever the case of the text. Each starts with an ASCII character.
+/// Makes all the changes in one pass, whatever the case of the text. Each starts with an ASCII character
+/// that is no capital.
 fn substitute<'a>(text: &'a str, changes: &[(&str, &str)], arena: &'a Arena) -> Result<&'a str, Stop> {
     let change_at = |at: usize| {
         let is_here = |old: &str| {
@@ -170,7 +171,11 @@ fn substitute<'a>(text: &'a str, changes: &[(&str, &str)], arena: &'a Arena) -> 
         };
         changes.iter().find(|(old, _)| is_here(old))
     };
-    let find_from = |start| (start..text.len()).find_map(|at| Some(at..at + change_at(at)?.0.len()));
+    let firsts = changes.iter().fold(0_u128, |set, (old, _)| set | 1 << old.as_bytes()[0]);
+    let may_begin =
+        |at: &usize| firsts.unbounded_shr(text.as_bytes()[*at].to_ascii_lowercase().into()) & 1 == 1;
+    let find_from =
+        |start| (start..text.len()).filter(may_begin).find_map(|at| Some(at..at + change_at(at)?.0.len()));
     let found = std::iter::successors(find_from(0), |last| find_from(last.end));
     splice(text, found, arena, |found, out| out.push(change_at(found.start).map_or("", |(_, new)| new)))
 }

@@ -115,6 +115,7 @@ impl Window {
         }
         let ((root, ends), has_late) = (compiler.body(block)?, late.is_some());
         let frame = Frame {
+            kept: weir_api::Fields::All,
             traits: root.traits(),
             block: Program::new(root),
             fields: EventTime::new(on),

@@ -27,6 +27,8 @@ pub struct Frame {
     /// The route of late events.
     pub late: Option<u8>,
     pub clock: usize,
+    /// The fields that an event needs while it waits for its window.
+    pub kept: weir_api::Fields,
 }
 
 pub struct Pane {
@@ -234,6 +236,9 @@ impl<K: Kind> Node for Windows<K> {
 
     fn needs(&mut self, downstream: Demand) -> Demand {
         let wanted = self.0.block.root.needs(Demand::every(downstream.fields));
+        if self.0.traits.absorbs {
+            self.0.kept = wanted.fields.clone();
+        }
         if self.0.late.is_some() { Demand::default() } else { wanted.filtered([&self.0.fields.reads()]) }
     }
 

@@ -47,7 +47,7 @@ impl Kind for Sessions {
             desk.refuse_late(event, out);
             return Ok(());
         }
-        event.pack(&mut packed);
+        Event { record: desk.frame.kept.keep(event.record, &desk.cx.arena), ..event }.pack(&mut packed);
         (waiting.size, waiting.arrived) = (waiting.size + packed.len(), waiting.arrived + 1);
         waiting.events.insert((time, waiting.arrived), packed);
         match waiting.size > desk.cx.budget {

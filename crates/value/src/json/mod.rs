@@ -3,7 +3,7 @@
 mod read;
 mod write;
 
-pub(crate) use read::open_object;
 pub use read::{Invalid, open, parse, read_object, skip_value, unquote};
+pub(crate) use read::{open_deep, open_object};
 pub(crate) use write::copy;
 pub use write::{base64, keeps_types, needs_escape, to_string, write, write_record, write_string};

@@ -108,8 +108,7 @@ pub fn read_object<'a>(
     let mut before_key = 0;
     let mut key_length = parser.next_object_bytes()?.map(<[u8]>::len);
     while let Some(length) = key_length {
-        let quote = before_key + bytes[before_key..].iter().take_while(|&&byte| byte != b'"').count();
-        let quoted = &text[quote..quote + length + 2];
+        let quoted = key_after(text, before_key, length);
         let peek = parser.peek()?;
         let start = parser.current_index();
         parser.known_skip(peek)?;
@@ -177,4 +176,51 @@ fn open_other<'a>(text: &'a str, arena: &'a Arena) -> Value<'a> {
         b'n' => Value::Null,
         first => Value::Bool(first == b't'),
     }
+}
+
+/// Decodes every list and record of valid JSON in one pass. Their other members stay undecoded.
+pub fn open_deep<'a>(text: &'a str, arena: &'a Arena) -> Value<'a> {
+    fn member<'a>(
+        text: &'a str,
+        parser: &mut Jiter<'a>,
+        peek: Peek,
+        arena: &'a Arena,
+    ) -> Result<Value<'a>, JiterError> {
+        let start = parser.current_index();
+        Ok(match peek {
+            Peek::Array => {
+                let (mut items, mut next) = (ArenaVec::new_in(arena), parser.known_array()?);
+                while let Some(peek) = next {
+                    items.push(member(text, parser, peek, arena)?);
+                    next = parser.array_step()?;
+                }
+                Value::List(items.into_bump_slice())
+            }
+            Peek::Object => {
+                let (mut fields, mut before_key) = (ArenaVec::with_capacity_in(4, arena), start);
+                let mut key_length = parser.next_object_bytes()?.map(<[u8]>::len);
+                while let Some(length) = key_length {
+                    let (quoted, peek) = (key_after(text, before_key, length), parser.peek()?);
+                    let key = Key::spelled(unquote(quoted, arena), quoted, arena);
+                    fields.push(Field { key, value: member(text, parser, peek, arena)? });
+                    before_key = parser.current_index();
+                    key_length = parser.next_key_bytes()?.map(<[u8]>::len);
+                }
+                Value::Record(Record::new(fields.into_bump_slice()))
+            }
+            _ => {
+                parser.known_skip(peek)?;
+                Value::Json(&text[start..parser.current_index()])
+            }
+        })
+    }
+    let mut parser = Jiter::new(text.as_bytes());
+    parser.peek().and_then(|peek| member(text, &mut parser, peek, arena)).expect(CHECKED)
+}
+
+/// The first key from `start` on, with its quotes. `length` is without them.
+#[inline(always)]
+fn key_after(text: &str, start: usize, length: usize) -> &str {
+    let quote = start + text.as_bytes()[start..].iter().take_while(|&&byte| byte != b'"').count();
+    &text[quote..quote + length + 2]
 }
