@@ -24,7 +24,8 @@ _STARTS = 30
 _EVENTS = 600_000
 _MESSAGE = {"eventSource": "aws:sqs", "messageId": "m", "body": '{"n":1}'}
 _FUNCTION = {
-    "modules/double.js": "exports.handler = (event) => ({...event, double: 2 * event.n})",
+    "modules/double/module.yaml": "runtime: js",
+    "modules/double/src/index.js": "exports.handler = (event) => ({...event, double: 2 * event.n})",
     "pipelines/first.weir": "subscribe in | module double | to s3://lake/out.json",
 }
 

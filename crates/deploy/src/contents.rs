@@ -43,8 +43,8 @@ impl Unit<'_> {
             let read = |path: &Path| std::fs::read_to_string(path).ok();
             if module.is_lone {
                 let is_script =
-                    module.shown.extension().is_some_and(|ending| ending.as_encoded_bytes().ends_with(b"js"));
-                return is_script && read(&module.shown).is_some_and(|text| !text.starts_with("#!"));
+                    module.entry.extension().is_some_and(|ending| ending.as_encoded_bytes().ends_with(b"js"));
+                return is_script && read(&module.entry).is_some_and(|text| !text.starts_with("#!"));
             }
             let settings = read(&module.folder.join("module.yaml"))
                 .and_then(|text| folder.registry().yaml_as_json(&text).ok());

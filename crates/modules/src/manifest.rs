@@ -79,7 +79,7 @@ pub struct Manifest {
     /// What messages call the folder.
     pub shown: PathBuf,
     /// The script or program.
-    pub(crate) entry: PathBuf,
+    pub entry: PathBuf,
     pub(crate) arguments: Vec<String>,
     pub(crate) runtime: Runtime,
     /// It has no manifest and no `config.yaml`.

@@ -163,6 +163,16 @@ fn no_other_environment_and_no_stray_file_brings_a_password_along() {
 }
 
 #[test]
+fn a_lone_script_goes_into_the_bundle() {
+    let folder = Folder::new();
+    folder.write("s/modules/same.js", "exports.handler = (event) => event");
+    folder.pipeline("p", "from sqs https://sqs.eu-west-1.amazonaws.com/1/q | module same | to log");
+    folder.deploy_aws(&["--out", "out"]).ends(0, "");
+    let bundle = std::fs::read(folder.path("out/function.zip")).unwrap();
+    assert!(bundle.windows(15).any(|name| name == b"modules/same.js"));
+}
+
+#[test]
 fn a_variable_that_names_a_bucket_is_no_parameter() {
     let folder = Folder::new();
     folder.pipeline(

@@ -45,7 +45,10 @@ impl Child {
         let (output, writer) = io::pipe()?;
         rustix::io::ioctl_fionbio(&output, true)?;
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        let (life, output) = (Life::begin(command, module.manifest.memory)?, Some(output));
+        // Node maps 512 MiB for compiled code as it starts.
+        let reserved =
+            if matches!(module.manifest.runtime, crate::manifest::Runtime::Node) { 512 << 20 } else { 0 };
+        let (life, output) = (Life::begin(command, module.manifest.memory + reserved)?, Some(output));
         Ok(Self { module, life, output, printed: Vec::new(), logged: 0, inbox: Vec::new(), ceiling: None })
     }
 
