@@ -18,7 +18,7 @@ def definition(handler: object, tree: ast.Module, path: str) -> Function | None:
 
 
 def made_by(factory: Function | None) -> Function | None:
-    """The handler, if the factory ends by defining it and returning it, and returns nothing else."""
+    """The handler, if the factory ends by defining and returning it, and has no other return."""
     match factory.body if factory else []:
         case [*before, ast.FunctionDef(decorator_list=[]) as made, ast.Return(ast.Name(name))]:
             others = (node for statement in before for node in ast.walk(statement))

@@ -174,7 +174,7 @@ impl Shapes {
         let (mut first, mut known) = (if self.nodes.is_empty() { NONE } else { 0 }, 0);
         let last_branch = loop {
             let Some(text) = outline.texts.get(known) else { return true };
-            let link = |index: u32| Some(index as usize).filter(|_| index != NONE);
+            let link = |index: u32| (index != NONE).then_some(index as usize);
             let branches = std::iter::successors(link(first), |&index| link(self.nodes[index].other));
             match branches.clone().find(|&index| self.text(&self.nodes[index]) == text.as_bytes()) {
                 Some(index) => (first, known) = (index as u32 + 1, known + 1),
