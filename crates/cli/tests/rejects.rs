@@ -20,8 +20,8 @@ fn reasons(folder: &Folder, options: &[&str]) -> Vec<String> {
 fn letters_are_listed_in_order_and_chosen() {
     assert_eq!(Folder::new().feed(&["rejects", "list"], "").ok(), "");
     let folder = with_letters();
-    assert_eq!(reasons(&folder, &[]), ["invalid", "invalid", "a value"]);
-    assert_eq!(reasons(&folder, &["--stage", "to", "--source", "input"]), ["a value"]);
+    assert_eq!(reasons(&folder, &[]), ["invalid", "invalid", "`host` "]);
+    assert_eq!(reasons(&folder, &["--stage", "to", "--source", "input"]), ["`host` "]);
     assert_eq!(reasons(&folder, &["--reason", "JSON"]).len(), 2);
     folder.feed(&["rejects", "list", "--from", "none.jsonl"], "").ends(2, "cannot read none.jsonl");
 }

@@ -154,10 +154,19 @@ impl<'c> Contract<'c> {
     }
 
     pub fn delivers_through(&self, trouble: Trouble) {
-        let proxy = Proxy::new(self.port, trouble);
-        self.fill();
-        let exit = self.run(proxy.port, self.right(), "4ms", || {});
-        assert!(exit.status == 0 && proxy.has_struck(), "{trouble:?}: {} {}", exit.status, exit.stderr);
+        let attempt = |_| {
+            let proxy = Proxy::new(self.port, trouble);
+            self.fill();
+            let exit = self.run(proxy.port, self.right(), "4ms", || {});
+            assert_eq!(exit.status, 0, "{trouble:?}: {}", exit.stderr);
+            if proxy.has_struck() {
+                return Some(exit);
+            }
+            // A pool may spread the events over connections of which none gets as far as the trouble.
+            self.assert_nothing_is_lost(exit.stdout, trouble);
+            None
+        };
+        let exit = (0..3).find_map(attempt).unwrap_or_else(|| panic!("{trouble:?} never came about"));
         assert_eq!(
             exit.stderr.contains("trying again"),
             trouble != Trouble::Slow,
