@@ -122,13 +122,14 @@ pub struct CodecDef {
     pub default_level: u32,
     /// Reads every member, and fails on one that is cut off.
     pub decoder: fn(BufReader<Stream>) -> io::Result<Stream>,
-    pub encoder: fn(u32) -> io::Result<Box<dyn Compressor>>,
+    /// Takes the level, and how many threads it may start. Any number above 0 gives the same bytes.
+    pub encoder: fn(u32, usize) -> io::Result<Box<dyn Compressor>>,
 }
 
 impl CodecDef {
     /// Makes one whole member.
     pub fn compress(&self, bytes: &[u8], level: u32) -> io::Result<Vec<u8>> {
-        let mut member = (self.encoder)(level)?;
+        let mut member = (self.encoder)(level, 0)?;
         member.input().write_all(bytes)?;
         member.finish()
     }

@@ -64,3 +64,19 @@ fn a_name_implies_the_codec_also_when_appending_or_writing_nothing() {
         assert_eq!(folder.run(&format!("load {name} | decompress {}", codec.name)).ok(), "n\n0\n1\n2\n3\n");
     }
 }
+
+#[test]
+fn a_large_archive_is_one_member_and_the_same_on_any_number_of_threads() {
+    let (folder, input) = (Folder::new(), numbered(0..400_000));
+    folder.write("in.json", &input);
+    for ending in ["gz", "zst", "xz"] {
+        let [one, three] = ["1", "3"].map(|threads| {
+            folder.feed(&["--threads", threads, &format!("from in.json | to out.json.{ending}")], "").ok();
+            std::fs::read(folder.path(&format!("out.json.{ending}"))).unwrap()
+        });
+        assert!(one == three && folder.run(&format!("from out.json.{ending}")).ok() == input, "{ending}");
+    }
+    let first_member =
+        "import sys, zlib; sys.stdout.buffer.write(zlib.decompress(open('out.json.gz', 'rb').read(), 31))";
+    assert!(folder.command("python3", &["-c", first_member]).output().unwrap().stdout == input.as_bytes());
+}

@@ -2,10 +2,13 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 
+use liblzma::stream::{Check, MtStreamBuilder};
+use liblzma::write::XzEncoder;
 use lz4_flex::frame::{FrameDecoder, FrameEncoder, FrameInfo};
 use weir_api::{CodecDef, Compressor, Stream};
 
 use crate::brotli_streams::BrotliStreams;
+use crate::gzip_blocks::GzipBlocks;
 
 /// Bytes that must match, with `_` for any.
 macro_rules! magic {
@@ -33,9 +36,7 @@ pub static CODECS: &[CodecDef] = &[
         levels: 0..=9,
         default_level: 6,
         decoder: |input| Ok(Box::new(flate2::bufread::MultiGzDecoder::new(input))),
-        encoder: |level| {
-            Ok(compressor!(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(level))))
-        },
+        encoder: |level, threads| Ok(Box::new(GzipBlocks::new(level, threads.max(1)))),
     },
     CodecDef {
         name: "zstd",
@@ -44,9 +45,14 @@ pub static CODECS: &[CodecDef] = &[
         levels: 1..=19,
         default_level: 3,
         decoder: |input| Ok(Box::new(zstd::Decoder::with_buffer(input)?)),
-        encoder: |level| {
+        encoder: |level, threads| {
             let mut encoder = zstd::Encoder::new(Vec::new(), level as i32)?;
             encoder.include_checksum(true)?;
+            // Higher levels look further back than such small jobs allow.
+            if threads > 0 && level <= 9 {
+                encoder.multithread(threads as u32)?;
+                encoder.set_parameter(zstd::zstd_safe::CParameter::JobSize(1 << 20))?;
+            }
             Ok(compressor!(encoder))
         },
     },
@@ -60,7 +66,7 @@ pub static CODECS: &[CodecDef] = &[
         levels: 1..=9,
         default_level: 9,
         decoder: |input| Ok(Box::new(bzip2::bufread::MultiBzDecoder::new(input))),
-        encoder: |level| {
+        encoder: |level, _| {
             Ok(compressor!(bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::new(level))))
         },
     },
@@ -71,7 +77,15 @@ pub static CODECS: &[CodecDef] = &[
         levels: 0..=9,
         default_level: 3,
         decoder: |input| Ok(Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(input))),
-        encoder: |level| Ok(compressor!(liblzma::write::XzEncoder::new(Vec::new(), level))),
+        encoder: |level, threads| {
+            // A thread takes 40 MB at level 3, and up to 700 MB above.
+            if threads == 0 || level > 3 {
+                return Ok(compressor!(XzEncoder::new(Vec::new(), level)));
+            }
+            let mut blocks = MtStreamBuilder::new();
+            blocks.preset(level).threads(threads as u32).block_size(4 << 20).check(Check::Crc64);
+            Ok(compressor!(XzEncoder::new_stream(Vec::new(), blocks.encoder()?)))
+        },
     },
     CodecDef {
         name: "lz4",
@@ -80,7 +94,7 @@ pub static CODECS: &[CodecDef] = &[
         levels: 1..=1,
         default_level: 1,
         decoder: |input| Ok(Box::new(Lz4Frames(FrameDecoder::new(input)))),
-        encoder: |_| {
+        encoder: |_, _| {
             let frame =
                 FrameInfo::new().content_checksum(true).block_size(lz4_flex::frame::BlockSize::Max256KB);
             Ok(compressor!(FrameEncoder::with_frame_info(frame, Vec::new())))
@@ -93,7 +107,7 @@ pub static CODECS: &[CodecDef] = &[
         levels: 0..=11,
         default_level: 4,
         decoder: |input| Ok(Box::new(BrotliStreams::new(input))),
-        encoder: |level| Ok(compressor!(brotli::CompressorWriter::new(Vec::new(), 64 << 10, level, 22))),
+        encoder: |level, _| Ok(compressor!(brotli::CompressorWriter::new(Vec::new(), 64 << 10, level, 22))),
     },
 ];
 

@@ -11,6 +11,7 @@ mod csv;
 mod documents;
 mod escapes;
 mod grok;
+mod gzip_blocks;
 mod json;
 mod json_logs;
 mod kv;

@@ -87,8 +87,14 @@ impl Shared {
         };
         settings.restore = settings.restore.or(stored.as_mut().and_then(|stored| stored.checkpoint.take()));
         let was_killed = settings.was_killed || stored.as_ref().is_some_and(|stored| stored.was_killed);
-        let opening =
-            Opening { is_endless: plan.endless, was_killed, state: settings.state.clone(), run: overseer };
+        let opening = Opening {
+            // An endless run ends a member ten times a second.
+            threads: if plan.endless { 0 } else { settings.threads.min(4) },
+            is_endless: plan.endless,
+            was_killed,
+            state: settings.state.clone(),
+            run: overseer,
+        };
         let mut gates: Vec<_> = plan.stages.iter().map(|_| StageGate::None).collect();
         let mut saved: Vec<_> = settings.restore.iter().flat_map(|checkpoint| &checkpoint.states).collect();
         let must_fit = settings.restore.is_some() && settings.name.is_none();

@@ -29,6 +29,8 @@ const IDLE: Duration = Duration::from_secs(60);
 /// What outputs must know of their run.
 #[derive(Clone)]
 pub struct Opening {
+    /// How many threads a codec may start.
+    pub threads: usize,
     pub is_endless: bool,
     /// The run that this one takes over from may have left a record half written.
     pub was_killed: bool,
@@ -83,6 +85,7 @@ impl Object {
         destination: &Destination,
         name: &str,
         mut output: Box<dyn Output>,
+        threads: usize,
     ) -> Result<Self, Fault> {
         let about = |error: Diagnostic| error.about(&format!("cannot append to {name}"));
         let (mut head, mut lacks_line_break) = (Vec::new(), false);
@@ -98,7 +101,8 @@ impl Object {
         }
         let head = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&head);
         let document = plan.writer.as_ref().map(|writer| writer.document(head)).transpose().map_err(about)?;
-        let mut stream = OutputStream::new(output, plan.codec, destination.name.as_fixed().is_none());
+        let mut stream =
+            OutputStream::new(output, plan.codec, destination.name.as_fixed().is_none(), threads);
         stream
             .write_all(if lacks_line_break { b"\n" } else { b"" })
             .and_then(|()| stream.rest())
@@ -142,7 +146,7 @@ impl Objects {
     }
 
     fn begin(&mut self, plan: &SinkPlan, destination: &Destination, name: &str) -> Result<Object, Fault> {
-        let Opening { is_endless, was_killed, state, run } = &self.opening;
+        let Opening { threads, is_endless, was_killed, state, run } = &self.opening;
         let (appends, rotates) = (*is_endless && !plan.is_whole(), destination.rotation.is_set());
         let mut output =
             destination.saver.open(name, Mode { state: state.as_deref(), run, appends, rotates })?;
@@ -150,7 +154,7 @@ impl Objects {
             let note = mend(&mut *output, plan).map_err(|error| Diagnostic::from(error).about(name))?;
             self.notes.extend(note);
         }
-        Object::new(plan, destination, name, output)
+        Object::new(plan, destination, name, output, *threads)
     }
 
     pub fn open_fixed(&mut self, plan: &SinkPlan, destination: &Destination) -> Result<()> {

@@ -15,6 +15,8 @@ pub struct OutputStream {
     /// It is one of many, so it keeps neither a compressor nor a handle between writes.
     is_one_of_many: bool,
     is_blank: bool,
+    /// How many a codec may start.
+    threads: usize,
 }
 
 impl OutputStream {
@@ -22,8 +24,9 @@ impl OutputStream {
         output: Box<dyn Output>,
         codec: Option<(&'static CodecDef, u32)>,
         is_one_of_many: bool,
+        threads: usize,
     ) -> Self {
-        Self { output, codec, member: None, buffer: Vec::new(), is_one_of_many, is_blank: true }
+        Self { output, codec, member: None, buffer: Vec::new(), is_one_of_many, is_blank: true, threads }
     }
 
     fn pass_on(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -31,7 +34,7 @@ impl OutputStream {
         let Some((codec, level)) = self.codec else { return self.output.write_all(bytes) };
         let member = match &mut self.member {
             Some(member) => member,
-            none => none.insert((codec.encoder)(level)?),
+            none => none.insert((codec.encoder)(level, if self.is_one_of_many { 0 } else { self.threads })?),
         };
         member.input().write_all(bytes)?;
         self.output.write_all(member.output())?;
