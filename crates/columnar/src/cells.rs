@@ -7,7 +7,7 @@ use arrow_array::{
     ArrayRef, BinaryArray, BooleanArray, DurationNanosecondArray, Float64Array, Int64Array, StringArray,
     TimestampMicrosecondArray, TimestampNanosecondArray, UInt64Array,
 };
-use arrow_buffer::{Buffer, NullBufferBuilder, OffsetBuffer};
+use arrow_buffer::{Buffer, NullBuffer, NullBufferBuilder, OffsetBuffer};
 use arrow_schema::{DataType, Field, TimeUnit};
 
 use crate::Attempt;
@@ -104,7 +104,7 @@ impl Presence {
         }
     }
 
-    pub fn finish(&mut self, rows: usize) -> Option<arrow_buffer::NullBuffer> {
+    pub fn finish(&mut self, rows: usize) -> Option<NullBuffer> {
         self.pad(rows);
         self.0.finish()
     }
@@ -114,8 +114,9 @@ impl Presence {
 pub struct Cells {
     pub kind: Kind,
     presence: Presence,
+    /// Only of the rows that have a value, as `starts` is too. So a column that is seldom used stays small.
     words: Vec<i64>,
-    /// Where in `bytes` each row starts.
+    /// Where in `bytes` each starts.
     starts: Vec<i32>,
     bytes: Vec<u8>,
 }
@@ -128,16 +129,15 @@ impl Cells {
     #[inline]
     pub fn set_word(&mut self, row: usize, word: i64) {
         self.presence.mark(row);
-        self.words.resize(row, 0);
         self.words.push(word);
     }
 
     /// Begins a row's bytes, or goes on with them. They are to be added to what it returns.
     #[inline]
     pub fn bytes_of(&mut self, row: usize) -> &mut Vec<u8> {
-        if self.starts.len() <= row {
+        if self.presence.0.len() <= row {
             self.presence.mark(row);
-            self.starts.resize(row + 1, self.bytes.len() as i32);
+            self.starts.push(self.bytes.len() as i32);
         }
         &mut self.bytes
     }
@@ -146,16 +146,18 @@ impl Cells {
     pub fn finish(&mut self, rows: usize) -> Attempt<ArrayRef> {
         let nulls = self.presence.finish(rows);
         if !self.kind.is_word() {
-            self.starts.resize(rows + 1, i32::try_from(self.bytes.len())?);
-            let offsets = OffsetBuffer::new(take(&mut self.starts).into());
+            let mut starts = spread(&mut self.starts, nulls.as_ref());
+            starts.resize(rows + 1, i32::try_from(self.bytes.len())?);
+            let offsets = OffsetBuffer::new(starts.into());
             let array = BinaryArray::try_new(offsets, take(&mut self.bytes).into(), nulls)?;
             return Ok(match self.kind {
                 Kind::Bytes | Kind::Packed => Arc::new(array),
                 _ => Arc::new(StringArray::try_from_binary(array)?),
             });
         }
-        self.words.resize(rows, 0);
-        let words = Buffer::from_vec(take(&mut self.words));
+        let mut words = spread(&mut self.words, nulls.as_ref());
+        words.resize(rows, 0);
+        let words = Buffer::from_vec(words);
         Ok(match self.kind {
             Kind::Bool => {
                 let bits = words.typed_data::<i64>().iter().map(|word| *word != 0);
@@ -171,6 +173,14 @@ impl Cells {
             _ => Arc::new(Int64Array::new(words.into(), nulls)),
         })
     }
+}
+
+/// Takes the items, each repeated for the null rows before its own.
+fn spread<T: Copy>(items: &mut Vec<T>, nulls: Option<&NullBuffer>) -> Vec<T> {
+    let Some(nulls) = nulls else { return take(items) };
+    let mut all = Vec::with_capacity(nulls.len() + 1);
+    nulls.valid_indices().zip(items.drain(..)).for_each(|(row, item)| all.resize(row + 1, item));
+    all
 }
 
 /// Leaves room for as many again.

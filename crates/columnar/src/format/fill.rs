@@ -72,12 +72,13 @@ impl<'t> Columns<'t> {
         }
     }
 
-    pub fn finish(&mut self, rows: usize) -> Attempt<Vec<ArrayRef>> {
-        let own = self.columns.iter_mut().map(|(column, filled)| {
+    /// Makes each array only when it is asked for.
+    pub fn finish(&mut self, rows: usize) -> impl Iterator<Item = Attempt<ArrayRef>> {
+        let own = self.columns.iter_mut().map(move |(column, filled)| {
             *filled = None;
             column.finish(rows)
         });
-        own.chain(self.rest.as_mut().map(|cells| cells.finish(rows))).collect()
+        own.chain(self.rest.iter_mut().map(move |cells| cells.finish(rows)))
     }
 }
 
@@ -148,7 +149,7 @@ impl<'t> Column<'t> {
             }
             Self::Record(columns, presence) => Arc::new(StructArray::try_new(
                 columns.fields(),
-                columns.finish(rows)?,
+                columns.finish(rows).collect::<Attempt<_>>()?,
                 presence.finish(rows),
             )?),
         })

@@ -20,7 +20,6 @@ use crate::{Attempt, table};
 
 /// How many bytes of packed events make a row group.
 const GROUP: usize = 12 << 20;
-const BATCH: usize = 2048;
 
 /// Writes a Parquet file with a typed column for each field.
 ///
@@ -174,25 +173,22 @@ fn encode(
     factory: &ArrowRowGroupWriterFactory,
     number: usize,
 ) -> Attempt<Vec<ArrowColumnChunk>> {
-    let (mut writers, mut arena) = (factory.create_column_writers(number)?, Arena::new());
-    let mut columns = Columns::new(&found.members);
+    let (mut columns, mut arena, mut rows) = (Columns::new(&found.members), Arena::new(), 0);
     while !packed.is_empty() {
-        let mut rows = 0;
-        while rows < BATCH && !packed.is_empty() {
-            let mut rest = packed;
-            columns.set(rows, unpack(&mut rest, &arena).ok_or("the temporary file is damaged")?.1, &arena);
-            (packed, rows) = (&packed[packed.len() - rest.len()..], rows + 1);
-            arena.reset();
-        }
-        let mut writers = writers.iter_mut();
-        for (field, array) in schema.fields().iter().zip(columns.finish(rows)?) {
-            compute_leaves(field, &array)?
-                .iter()
-                .zip(&mut writers)
-                .try_for_each(|(leaf, writer)| writer.write(leaf))?;
+        let mut rest = packed;
+        columns.set(rows, unpack(&mut rest, &arena).ok_or("the temporary file is damaged")?.1, &arena);
+        (packed, rows) = (&packed[packed.len() - rest.len()..], rows + 1);
+        arena.reset();
+    }
+    // One column at a time, since a writer that is in use holds much.
+    let (mut writers, mut chunks) = (factory.create_column_writers(number)?.into_iter(), Vec::new());
+    for (field, array) in schema.fields().iter().zip(columns.finish(rows)) {
+        for (leaf, mut writer) in compute_leaves(field, &array?)?.iter().zip(&mut writers) {
+            writer.write(leaf)?;
+            chunks.push(writer.close()?);
         }
     }
-    writers.into_iter().map(|writer| Ok(writer.close()?)).collect()
+    Ok(chunks)
 }
 
 fn unpack<'a>(packed: &mut &'a [u8], arena: &'a Arena) -> Option<(&'a str, Record<'a>)> {
