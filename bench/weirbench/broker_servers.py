@@ -64,7 +64,7 @@ def mosquitto(folder: Path) -> AbstractContextManager[int]:
 def rabbitmq(folder: Path) -> Iterator[int]:
     (folder / "plugins").write_text("[].")
     (folder / "rabbitmq.conf").write_text("distribution.listener.interface = 127.0.0.1\n")
-    own_port = _free_port()
+    own_port = free_port()
     epmd = service("brokers/bin/epmd")
     with (
         run(folder, epmd, "-address", "127.0.0.1", "-port", "{port}") as names,
@@ -113,13 +113,13 @@ def kinesalite(folder: Path) -> AbstractContextManager[int]:
     return run(folder, installed("node", "Node.js"), "-e", start, module)
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return int(probe.getsockname()[1])
 
 
 def etcd(folder: Path) -> AbstractContextManager[int]:
-    own, peers = "http://127.0.0.1:{port}", f"http://127.0.0.1:{_free_port()}"
+    own, peers = "http://127.0.0.1:{port}", f"http://127.0.0.1:{free_port()}"
     urls = ["--listen-client-urls", own, "--advertise-client-urls", own]
     return run(folder, service("etcd/bin/etcd"), *urls, "--listen-peer-urls", peers)
 
@@ -131,7 +131,7 @@ def opensearch(folder: Path) -> AbstractContextManager[int]:
     options = shutil.copytree(home / "libexec/opensearch/config", folder / "config") / "jvm.options"
     options.write_text(options.read_text().replace("logs/", f"{folder}/"))
     settings = (
-        f"network.host=127.0.0.1 http.port={{port}} transport.port={_free_port()} "
+        f"network.host=127.0.0.1 http.port={{port}} transport.port={free_port()} "
         f"discovery.type=single-node path.data={folder}/data path.logs={folder}/logs "
         "cluster.routing.allocation.disk.threshold_enabled=false"
     )

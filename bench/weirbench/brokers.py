@@ -96,7 +96,7 @@ class _Run:
     server_cpu: float
 
 
-def measure(binary: Path, with_peer: bool, settings: Settings) -> None:
+def use_dummy_credentials() -> None:
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         del os.environ[name]
     os.environ.update(
@@ -106,6 +106,10 @@ def measure(binary: Path, with_peer: bool, settings: Settings) -> None:
         AWS_EC2_METADATA_DISABLED="true",
         NO_PROXY="*",
     )
+
+
+def measure(binary: Path, with_peer: bool, settings: Settings) -> None:
+    use_dummy_credentials()
     chosen = [sink for sink in SINKS if re.search(settings.matching, sink.title)]
     rows = [_row(sink, binary, with_peer, settings) for sink in chosen]
     report.conditions(settings, [])
@@ -167,12 +171,17 @@ class _Race:
         return float(seconds), float(cpu)
 
     def client(self, *arguments: str) -> str:
-        python, script = servers.service("python/bin/python"), str(PACKAGE / "broker_clients.py")
-        command = [python, "-I", script, self.sink.client, str(self.port), *arguments]
-        finished = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
-        if finished.returncode != 0:
-            raise BenchError(f"{self.sink.library} failed: {finished.stderr[-2000:]}")
-        return finished.stdout
+        return run_client(self.sink.client, self.port, self.folder, *arguments)
+
+
+def run_client(name: str, port: int, folder: Path, *arguments: str) -> str:
+    """Sends a file; or with none, makes the queue, empties it and tells what it held."""
+    python, script = servers.service("python/bin/python"), str(PACKAGE / "broker_clients.py")
+    command = [python, "-I", script, name, str(port), *arguments]
+    finished = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    if finished.returncode != 0:
+        raise BenchError(f"the client {name} failed: {finished.stderr[-2000:]}")
+    return finished.stdout
 
 
 def _cpu_of_children() -> float:

@@ -17,6 +17,7 @@ from . import (
     report,
     riemann,
     scale,
+    sources,
     store,
     syslog_tcp,
     topics,
@@ -150,7 +151,7 @@ def _parse_arguments() -> argparse.Namespace:
     who.add_argument("--weir-only", action="store_true", help="leave out the peers")
     who.add_argument("--no-weir", action="store_true", help="run only the peers")
     add("--only", nargs="+", choices=_ALL_JOBS, metavar="NAME", help="run only these jobs")
-    add("--matching", default="", metavar="REGEX", help="with --width or --brokers, only these")
+    add("--matching", default="", metavar="REGEX", help="only these rows of a long table")
     add("--extra", action="store_true", help="add the jobs off the common path")
     add(
         "--memory",
@@ -171,6 +172,7 @@ def _parse_arguments() -> argparse.Namespace:
         ("--scaling", scale.measure, "time a cold start on Lambda, and a hop through Kafka"),
         ("--detection", detection.measure, "time Sigma rules beside Tenzir, and lookups"),
         ("--width", width.measure, "time every part, and rank it by the rate of a plain copy"),
+        ("--sources", sources.measure, "time each source, with weir as its sender"),
         ("--keys", keys.measure, "measure the memory of a million keys"),
         ("--brokers", brokers.measure, "race the Python client of each service that has a sink"),
     ]:

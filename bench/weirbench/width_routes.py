@@ -197,6 +197,8 @@ def _places() -> Iterator[Route]:
         module = f"module {_EXAMPLES}/modules/keep-if-greater-than{runtime} threshold=50"
         pipeline = f"from $IN | rename metric = load | {module} | to out.json"
         yield Route("Module", runtime[1:] or "javascript", pipeline)
+    on_node = f"from $IN | module {PACKAGE.parent}/handlers/mark.js | to out.json"
+    yield Route("Module", "node", on_node)
 
 
 def routes() -> Iterator[Route]:

@@ -1,0 +1,2 @@
+#!/usr/bin/env node
+exports.handler = (event) => ({ ...event, busy: event.load > 50 });
