@@ -253,6 +253,18 @@ fn a_start_holds_for_the_first_run_only() {
 }
 
 #[test]
+fn a_table_that_is_made_anew_has_its_header() {
+    let folder = Folder::new();
+    folder.pipeline("p", "subscribe t | to a.csv");
+    let node = folder.serve(&[]);
+    for n in 0..2 {
+        node.call("POST", "topics/t/events", &numbered([n]));
+        wait_until(|| folder.read("s/a.csv") == format!("n\n{n}\n") && node.has_drained("p"));
+        std::fs::remove_file(folder.path("s/a.csv")).unwrap();
+    }
+}
+
+#[test]
 fn an_output_that_is_moved_or_deleted_is_made_anew() {
     let folder = Folder::new();
     folder.pipeline("p", "subscribe t | to out/a.json");

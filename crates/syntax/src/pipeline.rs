@@ -24,6 +24,16 @@ const ELSEWHERE: [(&str, &str); 14] = [
     ("pseudonymize", "set FIELD = crypto_pan(FIELD, KEY)"),
 ];
 
+/// Options that are near in meaning. A part has one of each group, under the name that its protocol uses.
+const KINDRED: [&[&str]; 6] = [
+    &["--exit", "--once"],
+    &["--token", "--bearer", "--api-key"],
+    &["--ttl", "--retain", "--max-age", "--expiry"],
+    &["--interval", "--every", "--refresh"],
+    &["--max-body", "--max-frame"],
+    &["--listen", "--bind"],
+];
+
 /// With `pinned`, every span is that one.
 pub fn parse(text: &str, grammar: &dyn Grammar, pinned: Option<Span>) -> Result<Program> {
     let mut scanner = scan(text, pinned)?;
@@ -235,10 +245,13 @@ impl Parser<'_> {
                     params.iter().chain(outer).filter(|param| matches!(param.place, Place::Option(_)));
                 let known: Vec<_> = known.map(|param| format!("--{}", param.name)).collect();
                 let start = text.start();
-                return Err(Diagnostic::error(format!("`{}` has no option `{option}`", name.text))
-                    .at(Span::new(start, start + option.len()))
-                    .help(usage())
-                    .suggest(option, known.iter().map(String::as_str)));
+                let error = Diagnostic::error(format!("`{}` has no option `{option}`", name.text))
+                    .at(Span::new(start, start + option.len()));
+                let mut kindred = KINDRED.into_iter().filter(|group| group.contains(&option)).flatten();
+                return Err(match kindred.find(|other| known.iter().any(|own| own == *other)) {
+                    Some(own) => error.help(format!("did you mean `{own}`?")),
+                    None => error.help(usage()).suggest(option, known.iter().map(String::as_str)),
+                });
             } else {
                 let takes_more =
                     |param: &&Param| param.arity.repeats() && matches!(param.takes, Takes::Word(_));
@@ -257,7 +270,7 @@ impl Parser<'_> {
         {
             Some(missing) => Err(Diagnostic::error(format!("`{}` needs `{}`", name.text, missing.usage()))
                 .at(span)
-                .help(usage())),
+                .help(format!("{}. {}", usage(), missing.doc.replace('\n', " ")))),
             None => Ok(Call { name, args, span }),
         }
     }

@@ -26,7 +26,8 @@ const BELIEVABLE: Micros = 24 * FAR;
 
 #[derive(Options)]
 pub struct On {
-    /// The field with the time. By default, the first of `ts`, `timestamp`, `@timestamp`, `time` and `window_start`.
+    /// The field with the time. By default, the first of `ts`, `timestamp`, `@timestamp`, `time` and `window_start`,
+    /// or else `Timestamp` or `Time`, also in capitals.
     on: Option<Path>,
 }
 

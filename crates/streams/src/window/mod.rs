@@ -56,7 +56,8 @@ struct Window {
     lateness: Option<Lateness>,
     /// Takes the late events, which are then no rejects. What comes out of it goes on.
     late: Option<Block>,
-    /// The field with the time. By default, the first of `ts`, `timestamp`, `@timestamp`, `time` and `window_start`.
+    /// The field with the time. By default, the first of `ts`, `timestamp`, `@timestamp`, `time` and `window_start`,
+    /// or else `Timestamp` or `Time`, also in capitals.
     on: Option<Path>,
     #[option(flatten)]
     compiler: Compiler,
