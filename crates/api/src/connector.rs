@@ -141,6 +141,10 @@ pub trait Inlet: Sync {
     /// Like [`serve`](Self::serve), for a message that is a whole input.
     fn serve_whole(&self, peer: &str, message: Vec<u8>) -> Result<(), Fault>;
 
+    /// Like [`serve_whole`](Self::serve_whole) for each of many small messages, which have their senders, but faster.
+    /// It goes on after one that fails, and returns the last fault.
+    fn serve_burst(&self, listener: &str, messages: &crate::Messages) -> Result<(), Fault>;
+
     /// Like [`serve_whole`](Self::serve_whole), for a peer that is to hear what became of its message. One that
     /// has more than `limit` bytes once it is decompressed fails with [`Fault::Reject`], and none of it is read.
     fn submit(&self, peer: &str, message: Vec<u8>, limit: u64) -> Result<Arc<Mutex<Receipt>>, Fault>;

@@ -110,6 +110,8 @@ pub struct Messages {
     pub parts: Vec<u16>,
     /// For each message, if it has the same place whenever it is read. The engine fills `end` in.
     pub provenance: Vec<crate::Provenance>,
+    /// For each message, if peers have sent them.
+    pub senders: Strings,
     /// A partition has not been heard from yet.
     pub holds_time: bool,
 }

@@ -308,6 +308,21 @@ fn a_datagram_cannot_spoil_the_next() {
 }
 
 #[test]
+fn in_a_burst_each_reject_names_its_own_sender_and_line() {
+    let (folder, port) = (Folder::new(), free_port());
+    let weir = folder.listen("udp", port, &format!("from udp :{port} | where n > 0"));
+    let sockets = [(); 2].map(|()| UdpSocket::bind("127.0.0.1:0").unwrap());
+    weir.signal(Signal::STOP);
+    for (sender, datagram) in [(0, "{\"n\":1}"), (1, "{\"n\":2}\nbad"), (0, "{\"n\":"), (1, "{\"n\":3}")] {
+        sockets[sender].send_to(datagram.as_bytes(), ("127.0.0.1", port)).unwrap();
+    }
+    weir.signal(Signal::CONT);
+    let (exit, [first, second]) = (weir.stop(), sockets.map(|socket| socket.local_addr().unwrap()));
+    assert!(exit.stderr.contains(&format!("rejected {first}:1:")), "{}", exit.stderr);
+    assert_eq!(exit.ends(3, &format!("rejected {second}:2:")), numbered(1..4));
+}
+
+#[test]
 fn every_datagram_is_read_or_counted_as_dropped() {
     let (folder, port) = (Folder::new(), free_port());
     let weir = folder.listen("udp", port, &format!("from udp :{port} --buffer-size 10k"));

@@ -30,6 +30,7 @@ pub struct Entry<'e> {
     pub changes: Changes,
     /// The lane of a batch, and the position after it.
     pub place: Option<(String, u64)>,
+    pub parcel: Option<&'e crate::input::Parcel>,
 }
 
 pub struct Ledger {
@@ -164,11 +165,21 @@ impl Ledger {
             let start = start.clamp(counted, entry.bytes.len());
             line += bytecount::count(&entry.bytes[counted..start], b'\n') as u64;
             counted = start;
+            let sender = entry.parcel.filter(|_| origin.end > 0).and_then(|parcel| parcel.sender_at(start));
             let letter = Letter {
                 place: entry
                     .lane
                     .as_ref()
                     .map(|(lane, _)| {
+                        if let Some((name, first)) = sender {
+                            let before = &entry.bytes[first..start];
+                            let line = bytecount::count(before, b'\n') as u64 + 1;
+                            return (
+                                name,
+                                (!entry.text.text.is_empty()).then_some(line),
+                                Some(before.len() as u64),
+                            );
+                        }
                         (
                             lane.name.as_str(),
                             (!lane.has_messages && (!entry.text.text.is_empty() || entry.bytes.is_empty()))

@@ -221,6 +221,7 @@ impl<'r> Worker<'r> {
             acks,
             changes,
             place,
+            parcel: parcel.as_deref(),
         };
         running.ledger.enter(ticket)?.record(entry, self.shared, self.segment);
         Some(())

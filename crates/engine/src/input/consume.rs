@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use weir_api::state::Strings;
 use weir_api::{
-    Ack, AnyConsumer, Context, Diagnostic, Event, Fault, Inlet, MAX_RECORD, Messages, Path, Piece,
+    Ack, AnyConsumer, Context, Diagnostic, Event, Fault, Inlet, MAX_RECORD, Messages, Origin, Path, Piece,
     Provenance, Received, Rejection, Result, Supply, Value,
 };
 
@@ -19,6 +19,7 @@ pub struct Parcel {
     ends: Vec<usize>,
     details: Option<(Path, Strings)>,
     parts: Vec<u16>,
+    senders: Strings,
     provenance: Vec<Provenance>,
     /// The messages that could not be unpacked.
     rejections: Vec<Rejection>,
@@ -56,7 +57,7 @@ impl Feeder<'_> {
     }
 
     /// Messages that grow as they are unpacked fill several blocks, of which the last has the `ack`.
-    fn hand_over(&self, messages: &Messages, lane: &Arc<Lane>, ack: Ack) -> Result<(), Fault> {
+    pub fn hand_over(&self, messages: &Messages, lane: &Arc<Lane>, ack: Ack) -> Result<(), Fault> {
         let is_text = lane.reader.as_ref().is_some_and(|reader| !reader.is_binary());
         let push = |buffer: Vec<u8>, parcel, ack| {
             let block = Block { bytes: 0..buffer.len(), buffer };
@@ -81,6 +82,9 @@ impl Feeder<'_> {
             }
             parcel.ends.push(buffer.len());
             parcel.parts.extend(messages.parts.get(index));
+            if !messages.senders.is_empty() {
+                parcel.senders.push(messages.senders.get(index));
+            }
             parcel.provenance.extend(messages.provenance.get(index));
             if let Some((field, details)) = &messages.details {
                 let (_, own) = parcel.details.get_or_insert_with(|| (field.clone(), Strings::default()));
@@ -110,7 +114,8 @@ impl Parcel {
         cx.notes.borrow_mut().rejections.append(&mut self.rejections);
         let (mut pieces, mut start) = (Vec::with_capacity(self.ends.len()), 0);
         for (reader, &end) in lane.reader.iter().cycle().zip(&self.ends) {
-            let mut splitter = reader.splitter();
+            let (mut splitter, earlier) = (reader.splitter(), cx.notes.borrow().rejections.len());
+            let whole = Origin { start: start as u32, end: end as u32 };
             while start < end {
                 match splitter.split(&block.buffer[start..end], Supply::Ended, cx) {
                     Ok(Some(cut)) if cut.length > 0 => {
@@ -125,8 +130,20 @@ impl Parcel {
                     }
                 }
             }
+            for rejection in
+                cx.notes.borrow_mut().rejections[earlier..].iter_mut().filter(|_| !self.senders.is_empty())
+            {
+                rejection.origin = if rejection.data.is_some() { whole } else { rejection.origin };
+            }
         }
         Cutout { bytes: block.bytes.clone(), pieces, acks: vec![ack], ..Cutout::default() }
+    }
+
+    /// The peer whose message has this byte, and where that message begins.
+    pub fn sender_at(&self, offset: usize) -> Option<(&str, usize)> {
+        let index = self.ends.partition_point(|&end| end <= offset);
+        let name = (index < self.senders.len()).then(|| str::from_utf8(self.senders.get(index)))?.ok()?;
+        Some((name, index.checked_sub(1).map_or(0, |before| self.ends[before])))
     }
 
     /// Gives each event the part and the details of its message.

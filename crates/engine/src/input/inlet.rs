@@ -281,6 +281,21 @@ impl Inlet for Feeder<'_> {
         self.pump_peer(peer, Box::new(io::Cursor::new(message)), false)
     }
 
+    fn serve_burst(&self, listener: &str, messages: &weir_api::Messages) -> Result<(), Fault> {
+        let lane =
+            Lane::of_messages(listener, self.reader(self.implied_format(&[], None))?).of_sender(listener);
+        if lane.reader.is_some()
+            && !lane.is_scanned()
+            && messages.bodies.iter().all(|body| self.is_plain(body))
+        {
+            return self.hand_over(messages, &lane, Ack::default());
+        }
+        let each = messages.senders.iter().zip(messages.bodies.iter());
+        let outcomes =
+            each.map(|(peer, body)| self.serve_whole(&String::from_utf8_lossy(peer), body.to_vec()));
+        outcomes.filter(Result::is_err).last().unwrap_or(Ok(()))
+    }
+
     fn submit(&self, peer: &str, message: Vec<u8>, limit: u64) -> Result<Arc<Mutex<Receipt>>, Fault> {
         self.shared.owes_acks.store(true, Relaxed);
         let mut whole = Vec::with_capacity(message.len());

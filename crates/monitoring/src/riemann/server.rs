@@ -3,8 +3,8 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use weir_api::{
-    Context, Diagnostic, EventTime, Fault, Inlet, MAX_RECORD, Options, Result, Size, Source, SourceFacts,
-    Unreadable, time,
+    Context, Diagnostic, EventTime, Fault, Inlet, MAX_RECORD, Messages, Options, Result, Size, Source,
+    SourceFacts, Unreadable, time,
 };
 use weir_net::Tls;
 use weir_wire::handover::Queue;
@@ -86,7 +86,7 @@ impl Source for FromRiemann {
         let has_udp = !self.is_secure() && !self.has_scheme("tcp");
         let datagrams = has_udp.then(|| receiver.bind()).transpose()?;
         let receive = || {
-            let take = |peer: &str, datagram: &[u8]| take_datagram(peer, datagram, inlet);
+            let take = |burst: &Messages| take_datagrams(&address.to_string(), burst, inlet);
             datagrams.iter().try_for_each(|bound| receiver.receive(bound, run.clone(), take))
         };
         if !self.has_waiting_clients() {
@@ -120,14 +120,19 @@ impl Source for FromRiemann {
     }
 }
 
-fn take_datagram(peer: &str, datagram: &[u8], inlet: &dyn Inlet) -> Result<(), Fault> {
-    let mut events = Lines::default();
-    match message::read(datagram, time::now(), &mut events) {
-        Ok(_) => inlet.serve_whole(peer, events.0),
-        Err(reason) => {
-            inlet.give(Box::new(Unreadable(format!("{peer}: a datagram cannot be read: {reason}"))))
+fn take_datagrams(listener: &str, burst: &Messages, inlet: &dyn Inlet) -> Result<(), Fault> {
+    let mut read = Messages::default();
+    for (peer, datagram) in burst.senders.iter().zip(burst.bodies.iter()) {
+        let mut events = Lines::default();
+        match message::read(datagram, time::now(), &mut events) {
+            Ok(_) => (_, _) = (read.bodies.push(&events.0), read.senders.push(peer)),
+            Err(reason) => {
+                let peer = String::from_utf8_lossy(peer);
+                inlet.give(Box::new(Unreadable(format!("{peer}: a datagram cannot be read: {reason}"))))?;
+            }
         }
     }
+    inlet.serve_burst(listener, &read)
 }
 
 /// One connection.

@@ -8,7 +8,9 @@ use parking_lot::Mutex;
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, recvfrom, sockopt};
 use socket2::{Socket, Type};
-use weir_api::{Diagnostic, Fault, Inlet, Limits, Message, Refusal, Sink, Source, SourceFacts, Supervisor};
+use weir_api::{
+    Diagnostic, Fault, Inlet, Limits, Message, Messages, Refusal, Sink, Source, SourceFacts, Supervisor,
+};
 use weir_net::fault;
 
 use super::alarm::Alarm;
@@ -19,6 +21,7 @@ use crate::notices::{Complaints, Drops};
 const LARGEST_SENT: usize = 65_507;
 /// A Unix socket can carry more, if its sender has raised the kernel's limits.
 const LARGEST_RECEIVED: usize = 1 << 20;
+const LONGEST_BURST: usize = 1024;
 const SENDING: Duration = Duration::from_secs(30);
 
 pub struct DatagramReceiver {
@@ -37,9 +40,8 @@ impl Source for DatagramReceiver {
     }
 
     fn run(&self, inlet: &dyn Inlet) -> Result<(), Fault> {
-        self.receive(&self.bind()?, inlet.supervisor(), |peer, datagram| {
-            inlet.serve_whole(peer, datagram.to_vec())
-        })
+        let name = self.address.to_string();
+        self.receive(&self.bind()?, inlet.supervisor(), |burst| inlet.serve_burst(&name, burst))
     }
 }
 
@@ -55,42 +57,48 @@ impl DatagramReceiver {
         Ok(bound)
     }
 
-    /// Gives each datagram to `take`, with its sender, until the run stops.
+    /// Gives `take` the datagrams that have come, with their senders, until the run stops.
     pub fn receive(
         &self,
         bound: &Bound,
         supervisor: Arc<dyn Supervisor>,
-        take: impl Fn(&str, &[u8]) -> Result<(), Fault>,
+        take: impl Fn(&Messages) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         let alarm = Alarm::new(&*supervisor).map_err(Diagnostic::from)?;
         let complaints = Complaints::new(supervisor.clone());
         let mut drops = Drops::new(supervisor.clone(), format!("datagrams for {}", self.address));
-        let (mut buffer, mut count) = (vec![0; LARGEST_RECEIVED], 0_u64);
+        let (mut buffer, mut burst) = (vec![0; LARGEST_RECEIVED], Messages::default());
         loop {
             let is_stopping = supervisor.is_stopping();
-            let flags = RecvFlags::TRUNC | if is_stopping { RecvFlags::DONTWAIT } else { RecvFlags::empty() };
-            let received = recvfrom(&bound.socket, &mut buffer[..], flags);
-            count += 1;
-            if received.is_err() || count.is_multiple_of(1024) {
-                drops.observe(dropped(&bound.socket), is_stopping && received.is_err());
-            }
-            let (length, peer) = match received {
-                Ok((_, length, peer)) => (length, bound.name(peer.and_then(|peer| peer.try_into().ok()))),
-                Err(Errno::AGAIN) if is_stopping => return Ok(()),
-                Err(Errno::AGAIN) if drops.has_told(dropped(&bound.socket)) => {
-                    alarm.wait_for(&bound.socket);
-                    continue;
+            let may_wait = !is_stopping && burst.bodies.is_empty();
+            let flags = RecvFlags::TRUNC | if may_wait { RecvFlags::empty() } else { RecvFlags::DONTWAIT };
+            let received = recvfrom(&bound.socket, &mut buffer[..], flags).map(|(_, length, peer)| {
+                let peer = bound.name(peer.and_then(|peer| peer.try_into().ok()));
+                match buffer.get(..length) {
+                    Some(datagram) => {
+                        (_, _) = (burst.bodies.push(datagram), burst.senders.push(peer.as_bytes()))
+                    }
+                    None => complaints
+                        .tell(Fault::Reject(format!("{peer}: a datagram is longer than the limit of 1 MiB"))),
                 }
-                Err(Errno::AGAIN | Errno::INTR) => continue,
+            });
+            if received.is_ok() && !burst.is_full() && burst.bodies.len() < LONGEST_BURST {
+                continue;
+            }
+            drops.observe(dropped(&bound.socket), is_stopping && received.is_err());
+            if !burst.bodies.is_empty() {
+                match take(&std::mem::take(&mut burst)) {
+                    Err(Fault::Closed) => return Ok(()),
+                    outcome => outcome.unwrap_or_else(|fault| complaints.tell(fault)),
+                }
+            }
+            match received {
+                Err(Errno::AGAIN) if is_stopping => return Ok(()),
+                Err(Errno::AGAIN) if may_wait && drops.has_told(dropped(&bound.socket)) => {
+                    alarm.wait_for(&bound.socket)
+                }
+                Ok(()) | Err(Errno::AGAIN | Errno::INTR) => {}
                 Err(error) => return Err(fault::of_transport(&self.address.to_string(), &error)),
-            };
-            let outcome = match buffer.get(..length) {
-                Some(datagram) => take(&peer, datagram),
-                None => Err(Fault::Reject(format!("{peer}: a datagram is longer than the limit of 1 MiB"))),
-            };
-            match outcome {
-                Err(Fault::Closed) => return Ok(()),
-                outcome => outcome.unwrap_or_else(|fault| complaints.tell(fault)),
             }
         }
     }
