@@ -4,7 +4,7 @@
 //! in it is a hole. A hole's value is in the column of its dotted name and kind, unless the file has no
 //! such column or an earlier hole has taken it. Then it is next in `#rest`.
 
-use foldhash::HashSet;
+use foldhash::{HashSet, HashSetExt};
 use weir_api::{Arena, Fields, Key, Record, Value, json};
 
 use crate::Attempt;
@@ -40,44 +40,61 @@ pub struct Hole {
 
 impl Shape {
     pub fn parse(text: &[u8]) -> Attempt<Self> {
-        let (text, arena) = (std::str::from_utf8(text)?, Arena::new());
+        Self::of(text, true)
+    }
+
+    /// For writing, which needs no members.
+    pub fn parse_holes(text: &[u8]) -> Attempt<Self> {
+        Self::of(text, false)
+    }
+
+    fn of(text: &[u8], with_members: bool) -> Attempt<Self> {
+        let (text, arena) = (std::str::from_utf8(text)?, Arena::with_capacity(16 * text.len()));
         let (record, length) =
             json::read_object(text, &Fields::All, &arena).map_err(|invalid| invalid.to_string())?;
-        let mut holes = Vec::new();
-        let members = members(record, Some(""), &mut holes, &arena)?;
-        let mut taken = HashSet::default();
-        for hole in &mut holes {
-            hole.name.take_if(|name| !taken.insert((name.clone(), hole.kind)));
-        }
-        Ok(Self { members, holes, schema: text[length..].to_owned() })
+        let mut found = Found {
+            holes: Vec::with_capacity(record.len()),
+            taken: HashSet::with_capacity(record.len()),
+            with_members,
+        };
+        let members = members(record, Some(""), &mut found, &arena)?;
+        Ok(Self { members, holes: found.holes, schema: text[length..].to_owned() })
     }
+}
+
+struct Found<'a> {
+    holes: Vec<Hole>,
+    taken: HashSet<(&'a str, Kind)>,
+    with_members: bool,
 }
 
 fn members<'a>(
     record: Record<'a>,
-    prefix: Option<&str>,
-    holes: &mut Vec<Hole>,
+    prefix: Option<&'a str>,
+    found: &mut Found<'a>,
     arena: &'a Arena,
 ) -> Attempt<Vec<Member>> {
-    let member = |field: weir_api::Field<'a>| {
+    let join = |start: &str, end: &'a str| {
+        if start.is_empty() { end } else { arena.alloc_str(&[start, end].concat()) }
+    };
+    let mut all = Vec::new();
+    for field in record.fields() {
         let own = field.key.name();
-        let name = prefix
-            .filter(|prefix| prefix.len() + own.len() <= LONGEST_NAME)
-            .map(|prefix| [prefix, own].concat());
+        let name =
+            prefix.filter(|prefix| prefix.len() + own.len() <= LONGEST_NAME).map(|prefix| join(prefix, own));
         let content = match field.value.open(arena) {
             Value::Record(inner) => {
-                Content::Record(members(inner, name.map(|name| name + ".").as_deref(), holes, arena)?)
+                Content::Record(members(inner, name.map(|name| join(name, ".")), found, arena)?)
             }
             Value::Text(letter) => {
-                holes.push(Hole {
-                    kind: Kind::from_letter(letter).ok_or("a kind of value is unknown")?,
-                    name,
-                });
-                Content::Hole(holes.len() - 1)
+                let kind = Kind::from_letter(letter).ok_or("a kind of value is unknown")?;
+                let name = name.filter(|name| found.taken.insert((name, kind))).map(str::to_owned);
+                found.holes.push(Hole { kind, name });
+                Content::Hole(found.holes.len() - 1)
             }
             _ => Content::Null,
         };
-        Ok(Member { key: field.key.to_static(), content })
-    };
-    record.fields().map(member).collect()
+        all.extend(found.with_members.then(|| Member { key: field.key.to_static(), content }));
+    }
+    Ok(all)
 }

@@ -71,7 +71,7 @@ impl Slab {
 
     /// Writes at most `most` files into `folder`.
     pub fn write(&self, most: usize, shredder: &Shredder, folder: &Path) -> Attempt<Vec<(TempPath, Entry)>> {
-        let shapes = self.shapes.keys().iter().map(Shape::parse).collect::<Attempt<Vec<_>>>()?;
+        let shapes = self.shapes.keys().iter().map(Shape::parse_holes).collect::<Attempt<Vec<_>>>()?;
         let write = |(partition, rows): (Partition, Vec<u32>)| {
             let (file, path) = tempfile::Builder::new().tempfile_in(folder)?.into_parts();
             Sheet::new(self, &shapes, &rows).write(&file)?;
@@ -140,11 +140,13 @@ impl<'s> Sheet<'s> {
         let (mut columns, mut places, mut holes) = (Vec::new(), HashMap::default(), HashMap::default());
         for shape in rows.iter().map(|&row| slab.rows[row as usize].shape) {
             let mut place = |column: (&'s str, Kind)| {
-                if columns.len() < MAX_COLUMNS && !places.contains_key(&column) {
-                    places.insert(column, columns.len());
-                    columns.push(column);
+                let known = places.get(&column).copied();
+                if known.is_some() || columns.len() >= MAX_COLUMNS {
+                    return known;
                 }
-                places.get(&column).copied()
+                places.insert(column, columns.len());
+                columns.push(column);
+                Some(columns.len() - 1)
             };
             holes.entry(shape).or_insert_with(|| {
                 let holes = shapes[shape as usize].holes.iter();
