@@ -98,6 +98,10 @@ function furnaceBatch(code, context) {
 /** The text of a function whose body is a block with no `return`. */
 const NO_RETURN = /^(?![^]*(\breturn\b|\[native code]))[\w\s$]*(\([^()]*\))?\s*(=>\s*)?\{/;
 
+/** A generator gives what it yields. */
+const listing = (handler) =>
+  /Generator/.test(handler?.[Symbol.toStringTag]) ? (...given) => Array.fromAsync(handler(...given)) : handler;
+
 /** The calls that weir makes, for a module's exports. */
 exports.bind = (loaded, name, config) => {
   const main = loaded?.default ?? loaded;
@@ -109,7 +113,7 @@ exports.bind = (loaded, name, config) => {
     code.handler = (event) => batch([event]);
     code.write ??= batch;
   }
-  const instances = new Map([[0, { handler: code.handler, context }]]);
+  const instances = new Map([[0, { handler: listing(code.handler), context }]]);
   let source;
   let isForgetful = !code.create && NO_RETURN.test(String(code.handler));
   const names = ["handler", "create", "write", "read", "setup", "teardown"];
@@ -125,7 +129,7 @@ exports.bind = (loaded, name, config) => {
         const own = { ...context, state: state ?? {} };
         const handler = await code.create(config, own);
         if (typeof handler !== "function") throw new TypeError("create must return a function");
-        instances.set(id, { handler, context: own });
+        instances.set(id, { handler: listing(handler), context: own });
       }
       return instances.get(id);
     },
@@ -133,7 +137,7 @@ exports.bind = (loaded, name, config) => {
     release: (id) => instances.delete(id),
     async write(events) {
       if (code.write) await code.write(events, context);
-      else for (const event of events) await code.handler(event, context, context);
+      else for (const event of events) await instances.get(0).handler(event, context, context);
     },
     /** The list of what is yielded next, or undefined at the end. */
     async read() {

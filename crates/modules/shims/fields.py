@@ -28,7 +28,8 @@ def made_by(factory: Function | None) -> Function | None:
 
 
 def never_returns(function: Function | None) -> bool:
-    return function is not None and not any(isinstance(n, ast.Return) for n in ast.walk(function))
+    giving = ast.Return | ast.Yield | ast.YieldFrom
+    return function is not None and not any(isinstance(node, giving) for node in ast.walk(function))
 
 
 def fields_used(function: Function | None) -> list[str] | None:

@@ -101,7 +101,7 @@ impl RunMark {
 pub fn check_token(token: &str, place: &str) -> Result<()> {
     if token.len() < SHORTEST_TOKEN || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
         return Err(Diagnostic::error(format!("{place} does not hold a token")).help(format!(
-            "write at least {SHORTEST_TOKEN} ASCII characters with no spaces, or delete it to get a new one"
+            "write at least {SHORTEST_TOKEN} ASCII characters with no spaces, or remove it to have one made"
         )));
     }
     Ok(())

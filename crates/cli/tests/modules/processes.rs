@@ -166,6 +166,11 @@ fn a_handler_with_no_return_earns_a_warning_unless_it_is_a_sink() {
     let folder = crate::support::binary::Folder::new();
     folder.write("short.js", "exports.handler = (event) => ({ ...event });");
     assert_eq!(folder.feed(&["module ./short.js"], r#"{"a":1}"#).ok(), "{\"a\":1}\n");
+    folder.write("g.js", "exports.handler = function* (event) { yield event; yield { b: 2 }; };");
+    folder.write("g.py", "def handler(event):\n    yield event\n    yield {'b': 2}\n");
+    for script in ["module ./g.js", "module ./g.py"] {
+        assert_eq!(folder.feed(&[script], r#"{"a":1.0}"#).ok().lines().nth(1), Some(r#"{"b":2}"#));
+    }
     folder.write("f.js", "exports.handler = async (event) => { event.a = 1; };");
     folder.write("f.py", "def handler(event):\n    event['a'] = 1\n");
     for script in ["./f.js", "./f.py"] {
