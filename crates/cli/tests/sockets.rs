@@ -323,6 +323,44 @@ fn in_a_burst_each_reject_names_its_own_sender_and_line() {
 }
 
 #[test]
+fn a_datagram_in_a_burst_reads_as_it_does_alone() {
+    for (format, datagrams) in [
+        ("lines", ["b\rc\r", "d"]),
+        ("csv --header a,b", ["1,2\r3,4\r", "5,\"6"]),
+        ("csv --header a,b", ["1,2", "3,4"]),
+        ("syslog", ["8 <13>abc", "7 <13>abc"]),
+        ("yaml", ["b: [", "c: 1"]),
+        ("json", ["[{\"a\":1},", "{\"a\":2}"]),
+    ] {
+        let sockets = [(); 2].map(|()| UdpSocket::bind("127.0.0.1:0").unwrap());
+        // A compressed datagram, here an empty one, has its whole burst read one by one.
+        let [together, alone] =
+            [&b""[..], b"\x1f\x8b\x08\0\0\0\0\0\0\xff\x03\0\0\0\0\0\0\0\0\0"].map(|last| {
+                let (folder, port) = (Folder::new(), free_port());
+                let weir = folder.listen("udp", port, &format!("from udp :{port} read {format}"));
+                weir.signal(Signal::STOP);
+                for (socket, datagram) in
+                    sockets.iter().cycle().zip(datagrams.map(str::as_bytes).into_iter().chain([last]))
+                {
+                    socket.send_to(datagram, ("127.0.0.1", port)).unwrap();
+                }
+                weir.signal(Signal::CONT);
+                let events = weir.stop().stdout;
+                let letters = crate::support::parse_lines(&folder.feed(&["rejects", "list"], "").ok());
+                (
+                    events,
+                    Vec::from_iter(
+                        letters.iter().map(|letter| {
+                            ["source", "line", "offset", "data"].map(|name| letter[name].clone())
+                        }),
+                    ),
+                )
+            });
+        assert_eq!(together, alone, "{format}");
+    }
+}
+
+#[test]
 fn every_datagram_is_read_or_counted_as_dropped() {
     let (folder, port) = (Folder::new(), free_port());
     let weir = folder.listen("udp", port, &format!("from udp :{port} --buffer-size 10k"));

@@ -17,6 +17,8 @@ use super::{Block, Cutout, Feeder, Lane, Text, Work, unreadable};
 #[derive(Default)]
 pub struct Parcel {
     ends: Vec<usize>,
+    /// Whether a line break follows each of them, which is no part of it but keeps it apart from the next.
+    is_spaced: bool,
     details: Option<(Path, Strings)>,
     parts: Vec<u16>,
     senders: Strings,
@@ -77,9 +79,8 @@ impl Feeder<'_> {
                 buffer.truncate(start);
                 parcel.rejections.push(rejection(body, error.message()));
             }
-            if is_text && buffer[start..].last().is_some_and(|&last| last != b'\n') {
-                buffer.push(b'\n');
-            }
+            buffer.extend(is_text.then_some(b'\n'));
+            parcel.is_spaced = is_text;
             parcel.ends.push(buffer.len());
             parcel.parts.extend(messages.parts.get(index));
             if !messages.senders.is_empty() {
@@ -113,7 +114,8 @@ impl Parcel {
     pub fn cut(&mut self, lane: &Lane, block: &Block, ack: Ack, cx: &Context) -> Cutout {
         cx.notes.borrow_mut().rejections.append(&mut self.rejections);
         let (mut pieces, mut start) = (Vec::with_capacity(self.ends.len()), 0);
-        for (reader, &end) in lane.reader.iter().cycle().zip(&self.ends) {
+        for (reader, &next) in lane.reader.iter().cycle().zip(&self.ends) {
+            let end = next - usize::from(self.is_spaced);
             let (mut splitter, earlier) = (reader.splitter(), cx.notes.borrow().rejections.len());
             let whole = Origin { start: start as u32, end: end as u32 };
             while start < end {
@@ -135,6 +137,7 @@ impl Parcel {
             {
                 rejection.origin = if rejection.data.is_some() { whole } else { rejection.origin };
             }
+            start = next;
         }
         Cutout { bytes: block.bytes.clone(), pieces, acks: vec![ack], ..Cutout::default() }
     }
