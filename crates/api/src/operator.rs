@@ -16,11 +16,18 @@ pub struct Demand {
     pub limit: Option<u64>,
     /// No stage looks at the events' schema, unless an expression does.
     pub ignores_schema: bool,
+    /// A later stage may reject an event for its time or key.
+    pub may_reject: bool,
 }
 
 impl Demand {
     pub fn every(fields: Fields) -> Self {
         Self { fields, ..Self::default() }
+    }
+
+    /// For a stage that holds events. They lose their place in the input, so a dead letter has only what was held.
+    pub fn held(self) -> Self {
+        if self.may_reject { Self { fields: Fields::All, ..self } } else { self }
     }
 
     /// The demand of a stage that also reads `fields`, and may leave events out.

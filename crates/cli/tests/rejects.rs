@@ -64,3 +64,17 @@ fn a_file_of_the_users_own_is_replayed_despite_a_torn_line() {
     let replayed = folder.feed(&["rejects", "replay", "--from", "bad.jsonl", "read kv"], "");
     assert_eq!(replayed.ends(0, "has no dead letter of version 1"), "{\"a\":1}\n");
 }
+
+#[test]
+fn an_event_that_is_rejected_after_it_was_held_is_whole() {
+    let timeless = "window 1s --on none { summarize count() }";
+    for stages in [
+        format!("sort u | {timeless}"),
+        format!("tail 1 | {timeless}"),
+        format!("window 1min --session {{ {timeless} }}"),
+    ] {
+        let (folder, event) = (Folder::new(), r#"{"time":1,"u":"a","more":[2]}"#);
+        folder.feed(&["--rejects", "r.json", &stages], event).ends(1, "no time");
+        assert_eq!(crate::support::parse_lines(&folder.read("r.json"))[0]["data"], event, "{stages}");
+    }
+}

@@ -74,6 +74,7 @@ impl Operator for Sort {
     }
 
     fn needs(&mut self, downstream: Demand) -> Demand {
+        let downstream = downstream.held();
         self.wanted = downstream.clone();
         downstream.filtered(self.keys.iter().map(|by| &by.key.reads))
     }

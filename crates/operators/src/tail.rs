@@ -59,6 +59,6 @@ impl Operator for Tail {
     }
 
     fn needs(&mut self, downstream: Demand) -> Demand {
-        Demand::every(downstream.fields)
+        Demand::every(downstream.held().fields)
     }
 }

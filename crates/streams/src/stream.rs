@@ -37,7 +37,10 @@ impl AnyOperator for Stream {
     fn needs(&mut self, downstream: Demand) -> Demand {
         // A block's own sinks get whole events. A clock goes by the schema.
         let downstream = if self.0.root.traits().routes { Demand::default() } else { downstream };
-        Demand::every(self.0.root.needs(Demand::every(downstream.fields)).fields)
+        Demand {
+            may_reject: true,
+            ..Demand::every(self.0.root.needs(Demand::every(downstream.fields)).fields)
+        }
     }
 
     fn start(&self) -> Box<State> {

@@ -24,6 +24,8 @@ pub struct Compiler {
     span: Span,
     /// The steps that follow the operator.
     exits: Vec<Step>,
+    /// A block has an operator of this crate, which may reject events.
+    pub has_streams: bool,
 }
 
 impl Options for Compiler {
@@ -34,7 +36,7 @@ impl Options for Compiler {
     }
 
     fn bind(args: &Args) -> Result<Self> {
-        Ok(Self { routes: args.scope.routes(), span: args.span, exits: Vec::new() })
+        Ok(Self { routes: args.scope.routes(), span: args.span, exits: Vec::new(), has_streams: false })
     }
 }
 
@@ -68,6 +70,7 @@ impl Compiler {
             nodes.push(match step {
                 Step::Transform(transform) => Box::new(Stateless(transform)),
                 Step::Ordered(operator) if (&*operator as &dyn Any).is::<Stream>() => {
+                    self.has_streams = true;
                     (operator as Box<dyn Any>).downcast::<Stream>().expect("it is one").0.root
                 }
                 Step::Ordered(operator) => Box::new(Foreign(operator)),

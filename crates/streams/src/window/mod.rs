@@ -117,6 +117,7 @@ impl Window {
         let ((root, ends), has_late) = (compiler.body(block)?, late.is_some());
         let frame = Frame {
             kept: weir_api::Fields::All,
+            only_absorbs: root.traits().absorbs && !compiler.has_streams,
             traits: root.traits(),
             block: Program::new(root),
             fields: EventTime::new(on),

@@ -29,6 +29,8 @@ pub struct Frame {
     pub clock: usize,
     /// The fields that an event needs while it waits for its window.
     pub kept: weir_api::Fields,
+    /// The block neither gives an event out nor rejects one, so it may be cut down to those.
+    pub only_absorbs: bool,
 }
 
 pub struct Pane {
@@ -236,7 +238,7 @@ impl<K: Kind> Node for Windows<K> {
 
     fn needs(&mut self, downstream: Demand) -> Demand {
         let wanted = self.0.block.root.needs(Demand::every(downstream.fields));
-        if self.0.traits.absorbs {
+        if self.0.only_absorbs {
             self.0.kept = wanted.fields.clone();
         }
         if self.0.late.is_some() { Demand::default() } else { wanted.filtered([&self.0.fields.reads()]) }
